@@ -1,0 +1,5 @@
+"""The site's commands for its own data: `init` and `check`."""
+
+import typer
+
+app = typer.Typer()

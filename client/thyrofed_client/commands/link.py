@@ -1,0 +1,5 @@
+"""The site's commands that talk to the coordinator: `join` and `start`."""
+
+import typer
+
+app = typer.Typer()

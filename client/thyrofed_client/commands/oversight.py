@@ -1,0 +1,5 @@
+"""The site's commands for oversight: `approve`, `status` and `audit`."""
+
+import typer
+
+app = typer.Typer()

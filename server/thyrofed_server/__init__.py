@@ -1,0 +1,1 @@
+"""The coordinator: members, rounds, study designs, the journal and the report."""

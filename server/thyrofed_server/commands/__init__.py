@@ -1,0 +1,9 @@
+"""`thyrofed server` and `thyrofed report`."""
+
+import typer
+
+from thyrofed_server.commands import consortium, report
+
+app = typer.Typer()
+app.add_typer(consortium.app, name="server", no_args_is_help=True, help="Coordinate a consortium.")
+app.add_typer(report.app)

@@ -1,0 +1,5 @@
+"""The coordinator's commands."""
+
+import typer
+
+app = typer.Typer()

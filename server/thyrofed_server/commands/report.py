@@ -1,0 +1,5 @@
+"""`thyrofed report`."""
+
+import typer
+
+app = typer.Typer()

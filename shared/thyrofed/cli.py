@@ -1,0 +1,40 @@
+"""The root command. Each package adds its sub-commands through the `thyrofed.commands` entry point.
+
+Command modules import torch, pandas and Flower inside their functions, so that `--help` stays quick.
+"""
+
+import sys
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import typer
+
+from thyrofed import __version__
+from thyrofed.errors import ThyrofedError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"thyrofed {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Federated learning for thyroid imaging. Research software, not a medical device."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Typer's own tracebacks print local variables, which may hold patients' data.
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for entry in entry_points(group="thyrofed.commands"):
+        app.add_typer(entry.load())
+    try:
+        app(arguments, prog_name="thyrofed")
+    except (ThyrofedError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, ThyrofedError) else 1)

@@ -1,0 +1,9 @@
+"""Commands that need neither a site nor a consortium."""
+
+import typer
+
+from thyrofed.commands import inspect, predict
+
+app = typer.Typer()
+app.add_typer(inspect.app)
+app.add_typer(predict.app)

@@ -1,0 +1,5 @@
+"""`thyrofed inspect`."""
+
+import typer
+
+app = typer.Typer()

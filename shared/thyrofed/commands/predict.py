@@ -1,0 +1,5 @@
+"""`thyrofed predict`."""
+
+import typer
+
+app = typer.Typer()

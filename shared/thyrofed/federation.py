@@ -1,0 +1,57 @@
+"""What a system may do on the coordinator."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from thyrofed.blobs import Blob
+from thyrofed.errors import InputError
+from thyrofed.model import Model
+from thyrofed.query import OwnAnswers, Query, Total
+
+Weights = dict[str, Blob]
+
+
+class TooFewPatients(InputError):
+    """Too few sites have `min_patients` patients for a query, so its total may not be formed."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The training of one network by rounds."""
+
+    name: str
+    rounds: int
+    start: Weights
+    averaged: tuple[str, ...]  # the tensors whose changes are summed, in the order of the flat vector
+    query: Callable[[Weights, int], Query]  # the local training of a round, counted from 0
+    validate: Callable[[Weights], float | None]  # higher is better; None where it is undefined
+
+
+class Federation(Protocol):
+    """Every call is journaled. A system must be deterministic given its answers, because resuming a run
+    calls the system again and replays them."""
+
+    @property
+    def sites(self) -> Mapping[str, int]:
+        """Each site's declared number of training patients."""
+
+    @property
+    def min_patients(self) -> int:
+        """The strictest of the sites' minimum counts."""
+
+    def sum(self, query: Query) -> Total:
+        """The total of the sites' answers, masked so that no single one is seen.
+
+        A site with fewer than its `min_patients` for the query takes no part. Raises `TooFewPatients`
+        unless two or more sites, and most of them, do. On a federation of one, that site's answer.
+        """
+
+    def each(self, query: Query) -> OwnAnswers:
+        """Each site's own answer to a query that is declared `alone`. Sites with too few are left out."""
+
+    def train(self, stage: Stage) -> Weights:
+        """Federated averaging. Returns the weights of the round that was best on validation."""
+
+    def progress(self, activity: str, done: int, total: int) -> None:
+        """Tell whoever is watching how far a long activity is."""

@@ -1,0 +1,19 @@
+"""The registry of systems. Each is imported when first used, so a table study never loads torch."""
+
+from pkgutil import resolve_name
+
+from thyrofed.errors import InputError
+from thyrofed.settings import suggest
+from thyrofed.study import Study
+from thyrofed.systems.base import System
+
+SYSTEMS = {
+    "classifier": "thyrofed.systems.classifier.system:Classifier",
+}
+
+
+def system_for(study: Study) -> System:
+    if study.system not in SYSTEMS:
+        raise InputError(f"system: there is no '{study.system}'. {suggest(study.system, list(SYSTEMS))}")
+    system: System = resolve_name(SYSTEMS[study.system])(study)
+    return system

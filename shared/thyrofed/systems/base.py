@@ -1,0 +1,64 @@
+"""What every system provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyrofed.cases import Case, Modality
+from thyrofed.federation import Federation
+from thyrofed.model import Model
+from thyrofed.query import Mechanism, Query, SiteView
+from thyrofed.sections import Section
+from thyrofed.study import Study
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a system's `run` gives. Every model has its threshold, chosen on validation patients."""
+
+    model: Model
+    members: dict[str, Model] = field(default_factory=dict)  # further models, evaluated beside the final one
+
+
+class System(ABC):
+    """One method, bound to a study. `run` and `describe` work on the coordinator; the rest at a site."""
+
+    summary: ClassVar[str]  # what is computed, in words for the person who approves the study
+    modality: ClassVar[Modality]
+
+    study: Study  # with every default filled in
+    unit: str  # what a case is, in the plural: "images" or "nodules"
+    queries: tuple[type[Query], ...]  # all that this study asks, besides the queries of evaluation
+
+    @abstractmethod
+    def __init__(self, study: Study) -> None:
+        """Check `options` and `training`, and refuse by name whatever cannot be done under `privacy`."""
+
+    def usable(self, case: Case) -> bool:
+        """Whether the study can use the case. May raise `InputError` if the site's data do not fit it."""
+        return self.study.target in case.labels
+
+    @abstractmethod
+    def mechanisms(self, declared_patients: int) -> dict[str, tuple[Mechanism, int]]:
+        """For each query on training patients in one private `run`: its cost, and how often it is asked."""
+
+    @abstractmethod
+    def run(self, fed: Federation) -> Outcome:
+        """Train. Reads training and validation patients only."""
+
+    def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
+        """The system's own parts of the report. May read test patients: the model is already fixed."""
+        return []
+
+    @abstractmethod
+    def score(self, model: Model, site: SiteView) -> NDArray[np.float64]:
+        """A probability for each of the site's cases."""
+
+    @abstractmethod
+    def predict(self, model: Model, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """A row for each case in the files, folders or tables: `input`, `probability`, `prediction`, the
+        system's own columns, and `error` for a case that failed."""

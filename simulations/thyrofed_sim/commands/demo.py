@@ -1,0 +1,5 @@
+"""`thyrofed demo`."""
+
+import typer
+
+app = typer.Typer()

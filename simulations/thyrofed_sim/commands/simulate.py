@@ -1,0 +1,5 @@
+"""`thyrofed simulate`."""
+
+import typer
+
+app = typer.Typer()

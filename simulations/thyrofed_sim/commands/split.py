@@ -1,0 +1,5 @@
+"""`thyrofed split`."""
+
+import typer
+
+app = typer.Typer()
