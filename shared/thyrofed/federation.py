@@ -6,7 +6,6 @@ from typing import Protocol
 
 from thyrofed.blobs import Blob
 from thyrofed.errors import InputError
-from thyrofed.model import Model
 from thyrofed.query import OwnAnswers, Query, Total
 
 Weights = dict[str, Blob]

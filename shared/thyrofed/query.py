@@ -47,7 +47,9 @@ class SiteView:
     cases: Sequence[Case]
     min_patients: int
     declared_patients: int  # the training cohort's public size, whatever its labels and pixels
-    noise_multiplier: float | None = None  # set when the answer must be differentially private
+    # Set when the answer must be differentially private: what the ledger is charged, and so what must be done.
+    mechanism: Mechanism | None = None
+    noise_multiplier: float = 0.0  # with the mechanism's `relative_noise` already in it
     state: Arrays = field(default_factory=dict)  # what the last round of this training left here
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -73,11 +75,14 @@ class SiteView:
 
 
 @dataclass(frozen=True)
-class Answer:
-    """`values` leaves the site; `state` stays, for the next round of the same training."""
+class Update:
+    """What a round of local training gives. In a private study the gate replaces `weight` with the declared
+    cohort size, and withholds `loss`."""
 
-    values: NDArray[Any]
-    state: Arrays = field(default_factory=dict)
+    change: NDArray[np.float32]  # flat, in the order of the stage's averaged tensors
+    weight: float  # in the average over sites
+    loss: float
+    state: Arrays = field(default_factory=dict)  # stays at the site, for the next round
 
 
 class Query(Strict):
@@ -85,14 +90,15 @@ class Query(Strict):
 
     name: ClassVar[str]
     leaves: ClassVar[str]  # what the answer holds, in words for the person who approves the study
-    # Statistics travel in 64 bits, in steps of 2**-24, so counts add up exactly. Weight changes travel in 16.
+    # Statistics travel in 64 bits, in steps of 2**-24, so counts add up exactly. Weight changes travel in 16,
+    # and their query answers with an `Update`, into which it has put any noise itself.
     numbers: ClassVar[Literal["statistics", "weights"]] = "statistics"
     alone: ClassVar[bool] = False  # whether each site's own answer leaves, and not only the total
 
     group: Group  # which patients it reads
 
     @abstractmethod
-    def answer(self, site: SiteView) -> NDArray[Any] | Answer:
+    def answer(self, site: SiteView) -> NDArray[Any] | Update:
         """Runs at the site. For a sum, the shape must follow from the fields alone."""
 
     def sensitivity(self, system: System) -> float | None:
