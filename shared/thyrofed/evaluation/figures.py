@@ -1,0 +1,54 @@
+"""One model's figures on one cohort, whether a site computed them exactly or they came from sums."""
+
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyrofed.stats.auc import Area, Floats, class_counts
+from thyrofed.stats.bins import Edges, bin_of, merge_bins, regroup
+from thyrofed.stats.proportions import Confusion
+
+CURVE_BINS = 100
+UNDEFINED = -1.0  # answers are fixed-point numbers, which have no NaN; no figure here is negative
+
+
+def bin_sums(scores: Floats, labels: NDArray[np.bool_], edges: Edges) -> Floats:
+    """Shape (3, bins): negative cases, positive cases, and the sum of all their scores."""
+    bins, size = bin_of(scores, edges), len(edges) + 1
+    return np.vstack([class_counts(bins, labels, size), np.bincount(bins, scores, size)])
+
+
+def coarsen(sums: Floats, most: int) -> Floats:
+    """`bin_sums` in at most `most` bins, of about equal numbers of cases."""
+    cases = sums[0] + sums[1]
+    return regroup(sums, merge_bins(cases, np.ceil(cases.sum() / most)))
+
+
+@dataclass(frozen=True)
+class Figures:
+    patients: int
+    area: Area
+    confusion: Confusion
+    squared_error: float  # summed over the cases
+    bins: Floats  # `bin_sums`, in at most CURVE_BINS merged bins
+
+    def to_array(self) -> Floats:
+        area = [UNDEFINED if value is None else value for value in astuple(self.area)]
+        bins = np.pad(self.bins, ((0, 0), (0, CURVE_BINS - self.bins.shape[1])))
+        confusion = [*self.confusion.counts, *self.confusion.effective_sizes]
+        return np.array([self.patients, self.squared_error, *area, *confusion, *bins.ravel()], np.float64)
+
+    @classmethod
+    def from_array(cls, array: Floats) -> Self:
+        patients, squared_error, *estimates, pairs = array[:6].tolist()
+        auc, error, difference_error = (None if value == UNDEFINED else value for value in estimates)
+        bins = array[15:].reshape(3, CURVE_BINS)
+        return cls(
+            int(patients),
+            Area(auc, error, difference_error, int(pairs)),
+            Confusion(array[6:10], array[10:15]),
+            squared_error,
+            bins[:, bins[0] + bins[1] > 0],
+        )
