@@ -40,7 +40,7 @@ class PlainFederation:
 
     def sum(self, query):
         views = self._able(query)
-        if len(views) <= len(self.sites) // 2:
+        if len(views) < min(2, len(self.sites)):
             raise TooFewPatients(query.name)
         total = sum(np.round(np.asarray(query.answer(view), float) * 2**24) / 2**24 for view in views)
         return Total(total, tuple(view.name for view in views))

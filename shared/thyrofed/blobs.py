@@ -16,8 +16,10 @@ class Blob:
     validating with such a dict puts them back.
     """
 
-    def __init__(self, array: ArrayLike) -> None:
+    def __init__(self, array: ArrayLike, digest: str | None = None) -> None:
         self.array: NDArray[Any] = np.asarray(array, order="C")
+        if digest:
+            self.digest = digest
 
     @cached_property
     def digest(self) -> str:

@@ -25,6 +25,8 @@ class Stage:
     averaged: tuple[str, ...]  # the tensors whose changes are summed, in the order of the flat vector
     query: Callable[[Weights, int], Query]  # the local training of a round, counted from 0
     validate: Callable[[Weights], float | None]  # higher is better; None where it is undefined
+    # Lengths of the runs of the flat vector that share a 16-bit scale. By default each tensor is one.
+    segments: tuple[int, ...] = ()
 
 
 class Federation(Protocol):
@@ -42,8 +44,8 @@ class Federation(Protocol):
     def sum(self, query: Query) -> Total:
         """The total of the sites' answers, masked so that no single one is seen.
 
-        A site with fewer than its `min_patients` for the query takes no part. Raises `TooFewPatients`
-        unless two or more sites, and most of them, do. On a federation of one, that site's answer.
+        A site with fewer than its `min_patients` in the query's group is not asked. Raises `TooFewPatients`
+        unless two or more are. On a federation of one, that site's answer.
         """
 
     def each(self, query: Query) -> OwnAnswers:

@@ -46,6 +46,8 @@ class Study(Strict):
     training: Section = {}
     privacy: Privacy | None = None
     masking: bool = True
+    quorum: int | None = Field(default=None, ge=2)  # the fewest sites for a round; by default all
+    deadline_s: float = Field(default=600, gt=0)  # how long a round that has its quorum waits for the rest
     sites: Names = ()
     held_out: Names = ()
     compare: Annotated[tuple[Literal["local", "pooled"], ...], BeforeValidator(_as_list)] = ()
