@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 Edges = NDArray[np.float64]
 Counts = NDArray[Any]
 
+ROUNDING = 1e-4  # totals may be sums of shares of a patient, which travel as fixed-point numbers
+
 
 def bin_of(values: ArrayLike, edges: Edges) -> NDArray[np.intp]:
     return np.searchsorted(edges, np.atleast_1d(values), side="right")
@@ -23,8 +25,25 @@ def patients_in_bins(values: ArrayLike, patients: NDArray[np.intp], edges: Edges
     return np.bincount(np.unique(patients * size + bin_of(values, edges)) % size, minlength=size)
 
 
+def merged_numbers(totals: Counts, minimum: float) -> NDArray[np.int32]:
+    """For each bin, the number of the merged bin that it joins: 0, 0, 1, and so on.
+
+    Every merged bin adds up to `minimum` or more, unless the whole histogram does not. The bins run along
+    the last axis, and any other axes hold further histograms.
+    """
+    by_bin = np.ascontiguousarray(np.moveaxis(totals, -1, 0), dtype=np.float64)
+    numbers = np.zeros(by_bin.shape, np.int32)
+    held, left, enough = np.zeros(by_bin.shape[1:])[()], by_bin.sum(axis=0), minimum - ROUNDING
+    for index, total in enumerate(by_bin[:-1]):
+        held, left = held + total, left - total
+        full = (held >= enough) & (left >= enough)
+        numbers[index + 1] = numbers[index] + full
+        held = held * ~full
+    return np.moveaxis(numbers, 0, -1)
+
+
 def merge_bins(totals: Counts, minimum: float, spare: int | None = None) -> NDArray[np.intp]:
-    """The indices of the edges to keep, so that the totals between them add up to `minimum` or more.
+    """`merged_numbers` of one histogram, as the indices of the edges to keep.
 
     Where empty bins lie between two merged ones, the edge in the middle of the gap is kept. The edge with
     the index `spare` is kept if there is enough on both sides of it.
@@ -32,14 +51,9 @@ def merge_bins(totals: Counts, minimum: float, spare: int | None = None) -> NDAr
     if spare is not None and min(totals[: spare + 1].sum(), totals[spare + 1 :].sum()) >= minimum:
         below, above = merge_bins(totals[: spare + 1], minimum), merge_bins(totals[spare + 1 :], minimum)
         return np.concatenate([below, [spare], above + spare + 1])
-    filled = np.flatnonzero(totals).tolist()
-    kept, held, left = [], 0.0, float(totals.sum())
-    for here, following in zip(filled, filled[1:], strict=False):
-        held += float(totals[here])
-        if held >= minimum and left - held >= minimum:
-            kept.append((here + following - 1) // 2)
-            held, left = 0.0, left - held
-    return np.array(kept, dtype=np.intp)
+    filled = np.flatnonzero(totals)
+    last = np.flatnonzero(np.diff(merged_numbers(totals[filled], minimum)))
+    return (filled[last] + filled[last + 1] - 1) // 2
 
 
 def regroup(counts: Counts, kept: NDArray[np.intp]) -> Counts:
