@@ -1,0 +1,150 @@
+"""One modality of a site: its cohort, and all that was left out of it."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from thyrofed.cases import Case, Cohort, Modality, Scan, Split
+from thyrofed.readers import Unreadable
+from thyrofed.readers.cells import labels_of
+from thyrofed_client.cohort.cache import Decoded, decode
+from thyrofed_client.cohort.duplicates import sharing_a_frame
+from thyrofed_client.cohort.entries import Entry, Finding, Listing
+from thyrofed_client.cohort.listing import list_cases, list_patients
+from thyrofed_client.cohort.splits import SIDES, Splits, stored_splits
+from thyrofed_client.site import Site
+
+MAX_LOOP_FRAMES_PER_PATIENT = 32
+
+_NO_IMAGE = Decoded((), (), 1, "", None, False, ())
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What can be read, before any split. Finding this writes nothing but the cache."""
+
+    listing: Listing
+    entries: Sequence[Entry]
+    images: Sequence[Decoded]  # one for each entry
+    duplicates: Sequence[Sequence[int]]  # groups of entries that have a frame in common
+
+    def patients_sharing_frames(self) -> list[list[str]]:
+        return [[self.entries[place].patient for place in group] for group in self.duplicates]
+
+
+@dataclass(frozen=True)
+class Survey:
+    contents: Contents
+    cases: dict[int, Case]  # by position among the entries
+    cohort: Cohort
+
+
+def read_contents(site: Site, modality: Modality) -> Contents:
+    listing = list_cases(site, modality)
+    if modality != "ultrasound":
+        return Contents(listing, listing.entries, [_NO_IMAGE] * len(listing.entries), [])
+    assert site.ultrasound
+    b_mode_only = listing.joined if site.ultrasound.b_mode_only is None else site.ultrasound.b_mode_only
+    results, alike = decode(listing.entries, site.cache / modality)
+    entries, images = [], []
+    for entry, result in zip(listing.entries, results, strict=True):
+        if isinstance(result, Unreadable):
+            listing.excluded.append(Finding(entry.name, result.cause, result.remedy))
+        elif result.mode and b_mode_only:
+            remedy = "None needed. To keep such images, set `b_mode_only: false`."
+            listing.excluded.append(Finding(entry.name, f"It is {result.mode}, not B-mode.", remedy))
+        else:
+            entries.append(entry)
+            images.append(result)
+            listing.warnings += [Finding(entry.name, *note) for note in result.notes]
+            if result.mode:
+                remedy = "To leave such images out, set `b_mode_only: true`."
+                listing.warnings.append(
+                    Finding(entry.name, f"It is {result.mode}, and is used in grey.", remedy)
+                )
+    return Contents(listing, entries, images, sharing_a_frame([image.frames for image in images], alike))
+
+
+def take_survey(site: Site, modality: Modality) -> Survey:
+    contents = read_contents(site, modality)
+    listing = contents.listing
+    with stored_splits(site.state) as splits:
+        if listing.patients.keys() - splits.patients.keys():
+            new = splits.assign(_everyone(site, modality, listing), contents.patients_sharing_frames())
+            # Patients with images alone wait until their duplicates are known.
+            splits.patients |= {
+                p: side for p, side in new.items() if modality == "ultrasound" or p in listing.patients
+            }
+        refused = _on_the_wrong_side(contents, splits)
+    listing.excluded += [refused[place] for place in sorted(refused)]
+    kept = [place for place in range(len(contents.entries)) if place not in refused]
+    loops = Counter(contents.entries[place].patient for place in kept if _is_loop(contents.images[place]))
+    cases = {}
+    for place in kept:
+        entry, image = contents.entries[place], contents.images[place]
+        side, scans = splits.patients[entry.patient], _thinned(image, loops[entry.patient])
+        facts = json.dumps([side, dict(entry.values), image.digest, len(scans)], sort_keys=True)
+        digest = hashlib.sha256(facts.encode()).hexdigest()
+        cases[place] = Case(digest, entry.patient, side, labels_of(entry.values), entry.values, scans)
+    patients = {patient: splits.patients[patient] for patient in sorted(listing.patients)}
+    return Survey(contents, cases, Cohort(tuple(cases.values()), patients))
+
+
+def _everyone(site: Site, modality: Modality, listing: Listing) -> dict[str, Split | None]:
+    """The patients of all the site's tables, so that it does not matter which modality is loaded first."""
+    asked: dict[str, Split | None] = {}
+    for other, source in site.sources.items():
+        for patient, side in (listing if other == modality else list_patients(source)).patients.items():
+            asked[patient] = max(asked.get(patient), side, key=(None, *SIDES).index)
+    return asked
+
+
+def _on_the_wrong_side(contents: Contents, splits: Splits) -> dict[int, Finding]:
+    """The entries that would put a patient or a frame on two sides. Records the frames of the others."""
+    entries, images = contents.entries, contents.images
+    sides = [splits.patients[entry.patient] for entry in entries]
+    refused = {}
+    for place, entry in enumerate(entries):
+        if entry.split not in (None, sides[place]):
+            cause = f"The table says {entry.split}, but patient {entry.patient} is in {sides[place]}."
+            remedy = (
+                "A patient has one split, for good. Correct the cell; or, if the site has never "
+                "taken part in a study, delete splits.json from its state folder."
+            )
+            refused[place] = Finding(entry.name, cause, remedy)
+
+    def seniority(place: int) -> tuple[bool, int]:
+        return all(splits.frames.get(frame) == sides[place] for frame in images[place].frames), SIDES.index(
+            sides[place]
+        )
+
+    remedy = "Remove the copy, or correct its patient's id."
+    for group in contents.duplicates:
+        if candidates := [place for place in group if place not in refused]:
+            first = max(candidates, key=seniority)
+            for place in candidates:
+                if sides[place] != sides[first]:
+                    cause = (
+                        f"It is in {sides[place]}, and duplicates {entries[first].name} in {sides[first]}."
+                    )
+                    refused[place] = Finding(entries[place].name, cause, remedy)
+    for place, image in enumerate(images):
+        if place not in refused:
+            splits.frames |= dict.fromkeys(image.frames, sides[place])
+    return refused
+
+
+def _is_loop(image: Decoded) -> bool:
+    return len(image.scans) > image.panes
+
+
+def _thinned(image: Decoded, loops: int) -> tuple[Scan, ...]:
+    """A patient with many loops keeps fewer frames of each, evenly spread, and always the first."""
+    if not _is_loop(image):
+        return image.scans
+    frames = len(image.scans) // image.panes
+    keep = min(frames, max(1, MAX_LOOP_FRAMES_PER_PATIENT // loops))
+    chosen = {step * frames // keep for step in range(keep)}
+    return tuple(scan for place, scan in enumerate(image.scans) if place // image.panes in chosen)

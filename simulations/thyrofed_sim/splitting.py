@@ -1,0 +1,136 @@
+"""Cuts one site into several, by patient, for simulation."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from thyrofed.cases import Modality
+from thyrofed.errors import InputError
+from thyrofed.files import write_atomically
+from thyrofed.readers.cells import labels_of
+from thyrofed.readers.grids import as_csv
+from thyrofed.settings import suggest
+from thyrofed_client.cohort.duplicates import connected
+from thyrofed_client.cohort.entries import Entry
+from thyrofed_client.cohort.survey import Contents
+from thyrofed_client.site import Site
+
+MAX_SITES = 1000
+Family = list[Entry]  # the cases of one patient, or of several who have a frame in common
+
+
+def families(contents: Mapping[Modality, Contents]) -> list[Family]:
+    cases = defaultdict(list)
+    sharing = []
+    for content in contents.values():
+        sharing += content.patients_sharing_frames()
+        for entry in content.entries:
+            cases[entry.patient].append(entry)
+    groups = connected([[patient] for patient in sorted(cases)] + sharing)
+    return [[entry for patient in group for entry in cases[patient]] for group in groups]
+
+
+def _commonest(families: Sequence[Family], column: str) -> list[str | None]:
+    columns = {name for family in families for entry in family for name in entry.values}
+    if column not in columns:
+        raise InputError(f"No case has a value under '{column}'. {suggest(column, sorted(columns))}")
+    counts = [Counter(e.values[column] for e in family if column in e.values) for family in families]
+    return [max(sorted(count), key=count.__getitem__, default=None) for count in counts]
+
+
+def by_column(families: Sequence[Family], column: str) -> list[str]:
+    """A site's name for each family. One whose cases disagree goes where most of them point."""
+    values = [value or "unknown" for value in _commonest(families, column)]
+    names: dict[str, str] = {}  # by the value in lower case: file names may not tell capitals apart
+    for value in sorted(set(values)):
+        if value.lower() not in names:
+            name = stem = re.sub(r"[^\w.-]+", "-", value).strip("._-")[:56] or "site"
+            taken = {other.lower() for other in names.values()} | {
+                "each",
+                "all",
+            }  # words of studies and results
+            number = 1
+            while name.lower() in taken:
+                name = f"{stem}-{(number := number + 1)}"
+            names[value.lower()] = name
+        if len(names) > MAX_SITES:
+            raise InputError(f"'{column}' has over {MAX_SITES} different values, too many for sites.")
+    return [names[value.lower()] for value in values]
+
+
+def at_random(
+    families: Sequence[Family], sites: int, *, seed: int, dirichlet: float | None, target: str, at_least: int
+) -> list[str]:
+    """Equal shares; or each class shared out by a draw from Dirichlet(`dirichlet`), as in Hsu et al. 2019.
+
+    A skewed site is topped up to `at_least` families, where there are enough.
+    """
+    if sites > len(families):
+        raise InputError(f"There are only {len(families)} patients to share among {sites} sites.")
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(families))
+    chosen = np.empty(len(families), int)
+    chosen[order] = np.arange(len(families)) % sites
+    if dirichlet is not None:
+        values = _commonest(families, target)
+        classes = np.array([str(labels_of({target: value or ""}).get(target, value)) for value in values])
+        for name in np.unique(classes):
+            members = order[classes[order] == name]
+            edges = np.cumsum(random.dirichlet([dirichlet] * sites))[:-1] * len(members)
+            chosen[members] = np.searchsorted(edges, np.arange(len(members)) + 0.5)
+        while (sizes := np.bincount(chosen, minlength=sites)).min() < min(at_least, len(families) // sites):
+            chosen[random.choice(np.flatnonzero(chosen == sizes.argmax()))] = sizes.argmin()
+    return [f"site{number + 1:0{len(str(sites))}}" for number in chosen]
+
+
+def write_sites(
+    source: Site, contents: Mapping[Modality, Contents], homes: Mapping[str, str], out: Path
+) -> list[dict[str, Any]]:
+    """Writes NAME.yaml and its tables, already in our column names and words. `homes` is by patient."""
+    out = out.resolve()
+    cases: dict[str, dict[Modality, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for modality, content in contents.items():
+        for entry in content.entries:
+            cases[homes[entry.patient]][modality].append(entry)
+    files, written = {}, []
+    for name, modalities in sorted(cases.items()):
+        settings: dict[str, Any] = {"name": name}
+        for modality, entries in modalities.items():
+            settings[modality] = {"table": f"{name}.{modality}.csv"}
+            files[out / settings[modality]["table"]] = _table(entries, out)
+        settings |= source.model_dump(include={"policy", "synthetic"}, exclude_defaults=True)
+        files[out / f"{name}.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+        patients = {entry.patient for entries in modalities.values() for entry in entries}
+        count = sum(map(len, modalities.values()))
+        written.append(
+            {"name": name, "file": str(out / f"{name}.yaml"), "patients": len(patients), "cases": count}
+        )
+    # Sites of an earlier, different split would overlap with these under DIR/*.yaml.
+    for path in [*out.glob("*.ultrasound.csv"), *out.glob("*.features.csv"), *files]:
+        if path.exists() and path.read_bytes() != files.get(path, "").encode():
+            raise InputError(f"{path} is already there, and is not from this split. Choose another --out.")
+    for path, text in files.items():
+        write_atomically(path, text)
+    return written
+
+
+def _table(entries: Sequence[Entry], folder: Path) -> str:
+    rows = []
+    for entry in entries:
+        paths = {"image": entry.image, "annotation": entry.annotation}
+        rows.append(
+            dict(entry.values) | {key: _path_from(folder, path) for key, path in paths.items() if path}
+        )
+    columns = list(dict.fromkeys(["patient", *(column for row in rows for column in row)]))
+    return as_csv([columns, *([row.get(column, "") for column in columns] for row in rows)])
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    """Relative where the two are near each other, so that they can move together."""
+    return os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else str(path)
