@@ -1,0 +1,121 @@
+"""HTTPS to the coordinator, with each way that it can fail put into words."""
+
+import socket
+import ssl
+import urllib.request
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Self
+
+import httpx
+
+from thyrofed.errors import InputError, ThyrofedError
+from thyrofed.invitation import Coordinator
+from thyrofed.transport import LONG_POLL_S, VERSION_HEADER, post
+
+_X509_NOT_YET_VALID, _X509_EXPIRED = 9, 10
+
+
+class LinkError(ThyrofedError):
+    """The coordinator cannot be reached for now."""
+
+
+class RefusedError(ThyrofedError):
+    """The coordinator has refused this site, and asking again will not change that."""
+
+
+class UnwantedError(ThyrofedError):
+    """The coordinator no longer waits for this reply."""
+
+
+def _proxy(coordinator: Coordinator) -> httpx.Proxy | None:
+    given = urllib.request.getproxies().get("https")
+    if not given or urllib.request.proxy_bypass(coordinator.address):
+        return None
+    try:
+        proxy = httpx.Proxy(given if "://" in given else f"http://{given}")
+    except (ValueError, httpx.InvalidURL):
+        proxy = None
+    if proxy is None or proxy.url.scheme not in ("http", "https"):
+        # The value may hold a password, so it is not repeated.
+        raise InputError(
+            "HTTPS_PROXY must look like http://user:password@proxy.example.org:3128, "
+            "with any of / ? # in the password percent-encoded."
+        )
+    return proxy
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+class Connection:
+    def __init__(self, coordinator: Coordinator) -> None:
+        tls = ssl.create_default_context(cadata=coordinator.authority)  # and none of the system's
+        tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        proxy = _proxy(coordinator)
+        self.address = coordinator.address
+        self.proxy = proxy.url.netloc.decode() if proxy else None  # without its password
+        self.clock_offset = timedelta()  # the coordinator's clock less ours, to a second
+        self.version: str | None = None  # the coordinator's
+        self._client = httpx.Client(
+            base_url=f"https://{coordinator.address}",
+            verify=tls,
+            proxy=proxy,
+            trust_env=False,
+            timeout=httpx.Timeout(3 * LONG_POLL_S, connect=15),
+            limits=httpx.Limits(keepalive_expiry=30),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def post(self, path: str, body: bytes, headers: Mapping[str, str]) -> bytes:
+        try:
+            response = post(self._client, path, body, headers)
+        except httpx.TransportError as error:
+            raise LinkError(self._explain(error)) from None
+        if VERSION_HEADER not in response.headers:
+            raise LinkError(f"The coordinator failed with HTTP status {response.status_code}.")
+        self.version = _printable(response.headers[VERSION_HEADER])
+        if len(response.content) < 4096:  # a large one's date is as old as its download was long
+            self.clock_offset = parsedate_to_datetime(response.headers["date"]) - datetime.now(UTC)
+        if response.is_success:
+            return response.content
+        kinds = {403: RefusedError, 410: UnwantedError, 426: RefusedError}
+        detail = response.json().get("detail", f"The coordinator failed with status {response.status_code}.")
+        raise kinds.get(response.status_code, LinkError)(_printable(str(detail)))
+
+    def _explain(self, error: httpx.TransportError) -> str:
+        dialled = f"the proxy {self.proxy}" if self.proxy else self.address
+        for cause in _causes(error):
+            if isinstance(cause, socket.gaierror):
+                return f"DNS does not know the name of {dialled}."
+            if isinstance(cause, ConnectionRefusedError):
+                return f"Nothing accepts connections at {dialled}: it is not running, or a firewall refuses."
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                if cause.verify_code in (_X509_NOT_YET_VALID, _X509_EXPIRED):
+                    return "The coordinator's certificate is not valid today. Check this machine's date."
+                return (
+                    f"What answers at {self.address} does not have the consortium's certificate. "
+                    "If a proxy inspects TLS here, this address must be exempt from it."
+                )
+        if isinstance(error, httpx.ProxyError):
+            hint = " Check the user and password in HTTPS_PROXY." if "407" in str(error) else ""
+            return (
+                f"The proxy {self.proxy} did not connect to {self.address}: {_printable(str(error))}.{hint}"
+            )
+        if isinstance(error, httpx.ConnectTimeout):
+            return f"No answer from {dialled}. A firewall may block the port, or HTTPS_PROXY may be needed."
+        return f"The connection to {self.address} failed: {_printable(str(error)) or type(error).__name__}"
+
+
+def _printable(text: str) -> str:
+    """What came over the network must not steer the terminal."""
+    return "".join(letter for letter in text[:300] if letter.isprintable())

@@ -1,0 +1,77 @@
+"""`site doctor`: what stands between a site and its work."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from thyrofed import __version__
+from thyrofed.errors import ThyrofedError
+from thyrofed.service import is_running
+from thyrofed_client.link.connection import Connection
+from thyrofed_client.link.fleet import Fleet
+from thyrofed_client.link.membership import load_membership
+
+LOW_DISK_GB = 2
+SKEW_S = 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def link_findings(name: str, state: Path, lock: Path) -> Iterator[Finding]:
+    try:
+        membership = load_membership(name, state)
+        with Connection(membership.coordinator) as connection:
+            fleet = Fleet(connection, membership.key)
+            fleet.activate()
+            if not is_running(lock):
+                fleet.deactivate()
+    except ThyrofedError as error:
+        yield Finding("link", "failed", str(error))
+        return
+    route = f"through the proxy {connection.proxy}" if connection.proxy else "directly"
+    yield Finding("link", "ok", f"{connection.address} answers {route}, and accepts this site's key.")
+    yield Finding("version", "ok", f"{__version__} here, {connection.version} at the coordinator.")
+    behind_s = connection.clock_offset.total_seconds()
+    if abs(behind_s) < SKEW_S:
+        yield Finding("clock", "ok", "It agrees with the coordinator's.")
+    else:
+        skew = f"{abs(behind_s):.0f} s {'behind' if behind_s > 0 else 'ahead of'} the coordinator's"
+        yield Finding("clock", "warning", f"It is {skew}. The link copes, but the audit log's times are off.")
+
+
+def disk_finding(check: str, folder: Path) -> Finding:
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    free_gb = shutil.disk_usage(existing).free / 1e9
+    return Finding(
+        check, "ok" if free_gb >= LOW_DISK_GB else "warning", f"{free_gb:.1f} GB free for {folder}."
+    )
+
+
+def codec_finding() -> Finding:
+    from pydicom import uid
+    from pydicom.pixels import get_decoder
+
+    needed = (uid.JPEGBaseline8Bit, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000, uid.RLELossless)
+    if missing := [syntax.name for syntax in needed if not get_decoder(syntax).is_available]:
+        return Finding("codecs", "failed", f"Nothing decodes {'; '.join(missing)}. Reinstall thyrofed.")
+    return Finding("codecs", "ok", "JPEG, lossless JPEG, JPEG-LS, JPEG 2000 and RLE can be decoded.")
+
+
+def device_finding() -> Finding:
+    import torch
+
+    if torch.cuda.is_available():
+        return Finding("device", "ok", f"Training uses {torch.cuda.get_device_name()}.")
+    if torch.backends.mps.is_available():
+        return Finding("device", "ok", "Training uses Apple's GPU.")
+    if shutil.which("nvidia-smi"):
+        cause = "does not work with its driver" if torch.version.cuda else "was built without CUDA"
+        return Finding("device", "warning", f"There is an NVIDIA driver, but this torch {cause}.")
+    return Finding("device", "ok", "There is no GPU, so training uses the CPU.")

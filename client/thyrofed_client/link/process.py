@@ -1,0 +1,74 @@
+"""`site start`: one warm process that takes each message to the installed ClientApp."""
+
+import logging
+import random
+import threading
+import time
+from contextlib import suppress
+
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from thyrofed.errors import ThyrofedError
+from thyrofed_client.link.connection import Connection, LinkError, UnwantedError
+from thyrofed_client.link.fleet import HEARTBEAT_S, Fleet
+from thyrofed_client.link.membership import Membership
+
+log = logging.getLogger("thyrofed")
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 15.0
+GOODBYE_S = 2.0
+
+
+def serve(membership: Membership, app: ClientApp) -> None:
+    """Work until interrupted or refused, through any outage."""
+    with Connection(membership.coordinator) as connection:
+        fleet = Fleet(connection, membership.key)
+        stopping = threading.Event()
+        pulse = threading.Thread(target=_beat, args=(fleet, stopping), daemon=True)
+        pulse.start()
+        try:
+            _work(fleet, app, connection.address)
+        finally:
+            stopping.set()
+            pulse.join(GOODBYE_S)
+
+
+def _beat(fleet: Fleet, stopping: threading.Event) -> None:
+    """Keeps the site online while it computes, and signs it off. Failures are for `_work` to meet."""
+    while not stopping.wait(HEARTBEAT_S / 2):
+        with suppress(ThyrofedError):
+            fleet.heartbeat()
+    with suppress(ThyrofedError):
+        fleet.deactivate()
+
+
+def _work(fleet: Fleet, app: ClientApp, address: str) -> None:
+    unsent: Message | None = None  # outlives a dropped link, so that no work is done twice
+    connected, trouble, wait_s = False, "", FIRST_RETRY_S
+    while True:
+        try:
+            if not connected:
+                fleet.activate()
+                connected, trouble = True, ""
+                log.info("Connected to %s. Waiting for work; stop with Ctrl-C.", address)
+            if unsent is not None:
+                fleet.send(unsent)
+                unsent = None
+            else:
+                unsent = _answer(fleet.receive(), app)
+            wait_s = FIRST_RETRY_S
+        except UnwantedError:
+            log.info("The coordinator no longer waits for the last answer.")
+            unsent = None
+        except LinkError as error:
+            if str(error) != trouble:
+                log.warning("Not connected, and trying again. %s", error)
+            connected, trouble = False, str(error)
+            time.sleep(wait_s * random.uniform(0.5, 1))
+            wait_s = min(1.5 * wait_s, LONGEST_RETRY_S)
+
+
+def _answer(message: Message | None, app: ClientApp) -> Message | None:
+    if message is None:
+        return None
+    return app(message, Context(message.metadata.run_id, message.metadata.dst_node_id, {}, RecordDict(), {}))

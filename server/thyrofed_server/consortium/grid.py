@@ -1,0 +1,120 @@
+"""The Flower Grid of a real run. `server run` is the ServerApp, and uses the SuperLink's Runtime routes."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+from flwr.app import Context, Message, RecordDict
+from flwr.serverapp import Grid
+
+from thyrofed.errors import ThyrofedError
+from thyrofed.transport import post
+from thyrofed_server.consortium import flower
+from thyrofed_server.consortium.control import local_client, raise_refusal
+from thyrofed_server.consortium.folder import Consortium
+
+_START_GRACE_S = 5.0  # for scripts that start the server and a study together
+
+
+class RunEndedError(ThyrofedError):
+    """The server ended the run, or has gone."""
+
+
+class LinkGrid(Grid):
+    def __init__(self, client: httpx.Client, held: Iterator[str]) -> None:
+        """`held` is the response that keeps the run open."""
+        begun = json.loads(next(held))
+        self._client = client
+        self._held = held
+        self._headers = {"content-type": flower.PROTOBUF_MEDIA_TYPE, flower.TASK_TOKEN_HEADER: begun["token"]}
+        self._run = flower.Run.create_empty(begun["run_id"])
+        self.nodes: dict[str, int] = begun["nodes"]
+        self.context = Context(begun["run_id"], flower.SUPERLINK_NODE_ID, {}, RecordDict(), {})
+        flower.TaskIdentity.run_id = begun["run_id"]
+        flower.TaskIdentity.task_id = begun["task_id"]
+        flower.TaskIdentity.node_id = flower.SUPERLINK_NODE_ID
+
+    def _call(self, route: str, request: bytes) -> bytes:
+        try:
+            response = post(self._client, f"/v1/runtime/{route}", request, self._headers)
+        except httpx.TransportError:
+            raise RunEndedError(self._why_ended()) from None
+        if response.status_code == httpx.codes.UNAUTHORIZED:
+            raise RunEndedError(self._why_ended())
+        if response.is_error:
+            raise RunEndedError(f"The SuperLink failed at {route}. The output of `server start` says why.")
+        return response.content
+
+    def _why_ended(self) -> str:
+        try:
+            return str(json.loads(next(self._held)))
+        except (httpx.TransportError, StopIteration):
+            return "The server has gone."
+
+    def get_node_ids(self) -> list[int]:
+        answer = self._call("get-nodes", flower.GetNodesRequest().SerializeToString())
+        return [node.node_id for node in flower.GetNodesResponse.FromString(answer).nodes]
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        """One request a message, so that the first site works while the others' messages are sent.
+
+        A message for a site that has never been online is dropped; pulling it gives an error reply.
+        """
+        message_ids = []
+        for message in messages:
+            message_id = message.metadata.__dict__["_message_id"] = secrets.token_hex(32)
+            self._call(
+                "push-messages",
+                flower.PushAppMessagesRequest(
+                    messages_list=[flower.message_to_proto(message)],
+                    message_object_trees=[flower.ObjectTree(object_id=message_id)],
+                ).SerializeToString(),
+            )
+            message_ids.append(message_id)
+        return message_ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        """Returns as soon as there is a reply, or with none after half a second."""
+        request = flower.PullAppMessagesRequest(message_ids=message_ids).SerializeToString()
+        answer = flower.PullAppMessagesResponse.FromString(self._call("pull-messages", request))
+        return [flower.message_from_proto(message) for message in answer.messages_list]
+
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
+        waiting, replies, began = set(self.push_messages(messages)), [], time.monotonic()
+        while waiting and (timeout is None or time.monotonic() - began < timeout):
+            for reply in self.pull_messages(waiting):
+                waiting.discard(reply.metadata.reply_to_message_id)
+                replies.append(reply)
+        return replies
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def set_run(self, run: flower.Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> flower.Run:
+        return self._run
+
+
+@contextmanager
+def open_grid(consortium: Consortium, study: str, out: Path, sites: Sequence[str]) -> Iterator[LinkGrid]:
+    asked = {"study": study, "out": str(out.resolve()), "sites": list(sites)}
+    with (
+        local_client(consortium, _START_GRACE_S) as client,
+        client.stream("POST", "/run", json=asked) as held,
+    ):
+        raise_refusal(held)
+        yield LinkGrid(client, held.iter_lines())
