@@ -1,0 +1,76 @@
+"""The table with which a run ends."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from thyrofed.evaluation.records import Evaluation
+from thyrofed_server.report import findings
+from thyrofed_server.report.trials import Trial, trials
+from thyrofed_server.report.wording import (
+    SYNTHETIC,
+    epsilon,
+    model_name,
+    p_value,
+    percent,
+    site_name,
+    with_interval,
+)
+from thyrofed_server.results import Results
+
+
+def print_results(results: Results) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    tried = trials(results)
+    external = [trial for trial in tried if trial.cohort == "external"]
+    if len(external) > 1:
+        table = _table("Each center, held out in turn", results.unit)
+        for trial in external:
+            _add(table, str(trial.held_out), trial.pooled)
+        console.print(table)
+    else:
+        for trial in reversed(tried):
+            console.print(_trial_table(trial, results.unit))
+    console.print(_printable(findings.headline(results, tried)[0]), style="bold")
+    if results.privacy:
+        most = max(record.epsilon for record in results.privacy)
+        console.print(f"Differential privacy: epsilon at most {epsilon(most)}, for training patients only.")
+    for alarm in findings.alarms(results, tried):
+        console.print(_printable(f"Warning: {alarm}"), style="yellow")
+    if results.synthetic:
+        console.print(SYNTHETIC, style="yellow")
+
+
+def _table(title: str, unit: str) -> Table:
+    table = Table(
+        title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
+    table.add_column("Site", overflow="fold")
+    for header in (_printable(unit.capitalize()), "AUC (95% CI)", "Sens.", "Spec."):
+        table.add_column(header, justify="right", no_wrap=True)
+    return table
+
+
+def _trial_table(trial: Trial, unit: str) -> Table:
+    table = _table(
+        "External: held out of training" if trial.cohort == "external" else "Internal: test patients", unit
+    )
+    if trial.rivals:
+        table.add_column("Paired p", justify="right", no_wrap=True)
+    for row in trial.rows:
+        _add(table, site_name(row), row, style="bold" if row is trial.rows[-1] else "")
+    for contest in trial.rivals:
+        _add(
+            table, f"  vs {model_name(contest.theirs)}", contest.theirs, p_value(contest.test.p), style="dim"
+        )
+    return table
+
+
+def _add(table: Table, name: str, row: Evaluation, *more: str, style: str = "") -> None:
+    figures = with_interval(row.auc, row.auc_ci), percent(row.sensitivity), percent(row.specificity)
+    table.add_row(_printable(name), f"{row.cases:,}", *figures, *more, style=style)
+
+
+def _printable(text: str) -> str:
+    """Results may come from someone else, and control characters would command the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,0 +1,89 @@
+"""The flat records of a run, sorted into the cohorts on which its model was tried."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from thyrofed.evaluation.records import (
+    ALL,
+    CohortName,
+    Comparison,
+    Curves,
+    Evaluation,
+    Heterogeneity,
+    Subject,
+)
+from thyrofed_server.results import Results
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The study's model and another, on the same patients."""
+
+    ours: Evaluation
+    theirs: Evaluation
+    test: Comparison
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The study's model on one cohort. With `held_out: each`, every rotation has a model of its own."""
+
+    held_out: str | None
+    cohort: CohortName
+    pooled: Evaluation
+    sites: list[Evaluation]
+    omitted: list[str]
+    curves: dict[str, Curves]  # by site, the pool included
+    heterogeneity: Heterogeneity | None
+    rivals: list[Contest]  # every other model, on the whole cohort
+    at_home: list[Contest]  # each site's own model, on that site's patients
+
+    @property
+    def rows(self) -> list[Evaluation]:
+        """The sites and then their pool, which is left out where it would repeat the only site."""
+        return self.sites if len(self.sites) == 1 else [*self.sites, self.pooled]
+
+
+def trials(results: Results) -> list[Trial]:
+    """External cohorts come first: they are the harder test."""
+    cohorts = defaultdict(list)
+    for row in results.evaluations:
+        cohorts[row.held_out, row.cohort].append(row)
+    found = [_trial(results, rows) for rows in cohorts.values()]
+    return sorted(found, key=lambda trial: trial.cohort != "external")
+
+
+def _trial(results: Results, rows: list[Evaluation]) -> Trial:
+    first = rows[0]
+
+    def ours(record: Subject) -> bool:
+        return all(
+            getattr(record, key) == getattr(first, key) for key in ("arm", "model", "held_out", "cohort")
+        )
+
+    by_key = {(row.arm, row.model, row.site): row for row in rows}
+    contests = [
+        Contest(
+            by_key[test.arm, test.model, test.site], by_key[test.other_arm, test.other_model, test.site], test
+        )
+        for test in filter(ours, results.comparisons)
+    ]
+    return Trial(
+        held_out=first.held_out,
+        cohort=first.cohort,
+        pooled=by_key[first.arm, first.model, ALL],
+        sites=[row for row in rows if ours(row) and row.site != ALL],
+        omitted=[
+            each.site
+            for each in results.omissions
+            if (each.held_out, each.cohort) == (first.held_out, first.cohort)
+        ],
+        curves={curves.site: curves for curves in results.curves if ours(curves)},
+        heterogeneity=next(filter(ours, results.heterogeneity), None),
+        rivals=[contest for contest in contests if contest.theirs.site == ALL],
+        at_home=[
+            contest
+            for contest in contests
+            if (contest.theirs.arm, contest.theirs.model) == (f"local:{contest.theirs.site}", first.model)
+        ],
+    )

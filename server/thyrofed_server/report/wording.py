@@ -1,0 +1,65 @@
+"""Figures and names as people read them, the same on the page and in the terminal."""
+
+import math
+from collections.abc import Sequence
+
+from thyrofed.evaluation.records import ALL, Subject
+from thyrofed.sections import Cell
+from thyrofed.stats.normal import Interval
+
+UNDEFINED = "undefined"
+SYNTHETIC = "Synthetic data. These figures show that the software works, and say nothing about patients."
+
+
+def decimal(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:z.3f}"
+
+
+def signed(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:+z.3f}".replace("-", "−")
+
+
+def percent(value: float | None) -> str:
+    if value is None:
+        return UNDEFINED
+    # Rounding must not claim that there was no error, or no hit.
+    return ">99%" if 0.99 < value < 1 else "<1%" if 0 < value < 0.01 else f"{value:.0%}"
+
+
+def p_value(value: float | None) -> str:
+    return UNDEFINED if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def epsilon(value: float) -> str:
+    """Rounded up, since it is a bound."""
+    return f"{math.ceil(round(value * 100, 6)) / 100:.2f}"
+
+
+def with_interval(value: float | None, interval: Interval | None, prefix: str = "") -> str:
+    return decimal(value) + (f" ({prefix}{interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+
+def cell(value: Cell) -> str:
+    if isinstance(value, float):
+        return f"{value:z,.0f}" if abs(value) >= 1000 else f"{value:z.3g}"
+    return UNDEFINED if value is None else f"{value:,}" if isinstance(value, int) else value
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def site_name(row: Subject) -> str:
+    return "All sites" if row.site == ALL else row.site
+
+
+def model_name(row: Subject) -> str:
+    kind, _, site = row.arm.partition(":")
+    arm = {"federated": "Federated", "pooled": "Pooled data", "local": f"{site} alone"}.get(kind, row.arm)
+    return arm if row.model == "final" else f"{arm}: {row.model}"
