@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.errors import InputError
+
 app = typer.Typer()
 
 
@@ -18,7 +20,10 @@ def report(
     from thyrofed_server.results import load_results
 
     results, folder = load_results(run), run.parent if run.is_file() else run
-    write_report(results, folder)
+    try:
+        write_report(results, folder)
+    except KeyError:
+        raise InputError(f"{run}: records are missing from results.json. Was it edited?") from None
     if as_json:
         print(results.model_dump_json(indent=1))
     else:

@@ -20,11 +20,11 @@ def publish(results: Results, folder: Path) -> None:
 
 def write_report(results: Results, folder: Path) -> None:
     """Write the files that are made from results.json."""
+    write_atomically(folder / "report.html", render_page(results))
     rows = [
         _flat(row) | {"unit": results.unit, "synthetic": results.synthetic} for row in results.evaluations
     ]
     write_csv(folder / "results.csv", rows)
-    write_atomically(folder / "report.html", render_page(results))
 
 
 def _flat(evaluation: Evaluation) -> dict[str, object]:

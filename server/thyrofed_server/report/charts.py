@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from thyrofed.evaluation.records import ALL, Evaluation
+from thyrofed.evaluation.records import Evaluation
 from thyrofed_server.report.trials import Trial
 from thyrofed_server.results import Results, RoundRecord
 
@@ -76,7 +76,7 @@ def _line(
     row: Evaluation, trial: Trial, colours: dict[str, str], points: Sequence[Point], dots: Sequence[Point]
 ) -> Line:
     if row is trial.rows[-1]:
-        return Line("All sites" if row.site == ALL else row.site, points, INK, main=True, dots=dots)
+        return Line(trial.name_of(row), points, INK, main=True, dots=dots)
     return Line(row.site if colours else "Each site", points, colours.get(row.site, GREY))
 
 
@@ -85,6 +85,8 @@ def roc_chart(trial: Trial, colours: dict[str, str]) -> Chart | None:
         _line(row, trial, colours, trial.curves[row.site].roc, [(1 - row.specificity, row.sensitivity)])
         for row in trial.rows
         if row.sensitivity is not None and row.specificity is not None
+        # Too few patients for two bins give the diagonal, whatever their AUC.
+        if len(trial.curves[row.site].roc) > 2 or row.auc == 0.5
     ]
     x, y = axis("1 − specificity", [0, 1]), axis("Sensitivity", [0, 1])
     return Chart("ROC curve", x, y, lines, diagonal=True) if lines else None
@@ -139,7 +141,7 @@ def trainings(results: Results) -> list[Training]:
 
 
 def _learning(arms: dict[str, list[RoundRecord]], figure: str, title: str) -> Chart | None:
-    styles = {"federated": ("Federated", INK), "pooled": ("Pooled data", COLOURS[0])}
+    styles = {"federated": ("Federated", INK), "pooled": ("Pooled data", "#7a4fb5")}
     lines = []
     for arm in sorted(arms, key=lambda arm: arm == "federated"):
         records = [record for record in arms[arm] if getattr(record, figure) is not None]

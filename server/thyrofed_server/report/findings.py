@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from thyrofed.evaluation.records import ALL, Evaluation
 from thyrofed.evaluation.validation import FALLBACK_THRESHOLD
 from thyrofed_server.report.trials import Trial
-from thyrofed_server.report.wording import decimal, listed, model_name, p_value, percent, with_interval
+from thyrofed_server.report.wording import decimal, listed, p_value, percent, with_interval
 from thyrofed_server.results import Results
 
 NEARLY_CONSTANT = 0.05  # of each class gets the other answer
@@ -29,7 +29,7 @@ def headline(results: Results, trials: Sequence[Trial]) -> list[str]:
         )
     sentences += [_auc_sentence(trial, results.unit) for trial in trials[1:]]
     if not external:
-        sentences.append("No center was held out, so this does not show how it does at another hospital.")
+        sentences.append("No site was held out, so this does not show how it does at another hospital.")
     return sentences
 
 
@@ -38,7 +38,7 @@ def _auc_sentence(trial: Trial, unit: str) -> str:
     if trial.cohort == "external":
         where = f"At {listed(names)}, which took no part in training,"
     else:
-        where = f"On test patients of {names[0] if len(names) == 1 else f'the {len(names)} training sites'},"
+        where = f"On test patients of {names[0] if len(names) == 1 else f'{len(names)} training sites'},"
     if row.auc is None:
         cause = (
             "too few patients could be evaluated" if row.positives is None else f"all {unit} are of one class"
@@ -51,17 +51,15 @@ def _auc_sentence(trial: Trial, unit: str) -> str:
 
 
 def _rotations(external: Sequence[Trial]) -> list[str]:
-    design = (
-        f"Each of {len(external)} centers was held out in turn, and judged a model trained on the others."
-    )
+    design = f"Each of {len(external)} sites was held out in turn, and judged a model trained on the others."
     aucs = sorted((trial.pooled.auc, trial.held_out) for trial in external if trial.pooled.auc is not None)
     if not aucs:
-        return ["No held-out center has a defined AUC.", design]
+        return ["No held-out site has a defined AUC.", design]
     low, high = (f"{decimal(auc)} at {site}" for auc, site in (aucs[0], aucs[-1]))
     reach = f"ranged from {low} to {high}" if len(aucs) > 1 else f"was {low}"
     undefined = [str(trial.held_out) for trial in external if trial.pooled.auc is None]
     rest = [f"It is undefined at {listed(undefined)}."] if undefined else []
-    return [f"At centers that took no part in training, the AUC {reach}.", design, *rest]
+    return [f"At sites that took no part in training, the AUC {reach}.", design, *rest]
 
 
 def alarms(results: Results, trials: Sequence[Trial]) -> list[str]:
@@ -87,36 +85,32 @@ def _alarms(trial: Trial, unit: str) -> Iterator[str]:
     row = trial.pooled
     patients = "held-out patients" if trial.cohort == "external" else "test patients"
     for answer in ("positive", "negative"):
-        if constant := [each for each in trial.rows if constant_answer(each) == answer]:
-            where = (
-                "over all sites" if constant[-1].site == ALL else f"at {listed([c.site for c in constant])}"
-            )
+        if constant := [each.site for each in trial.rows if constant_answer(each) == answer]:
+            where = "all sites together" if ALL in constant else listed(constant)
             yield (
-                f"Constant prediction: the model calls all or nearly all {unit} of {patients} {answer} {where}. "
-                "Its predictions are of no use there, whatever the accuracy."
+                f"Constant prediction: on the {patients} of {where}, the model calls all or nearly all "
+                f"{unit} {answer}. Its predictions are of no use there, whatever their accuracy."
             )
-    if constant_rivals := [model_name(each.theirs) for each in trial.rivals if constant_answer(each.theirs)]:
-        yield f"Constant prediction on {patients} by models shown for comparison: {listed(constant_rivals)}."
     if row.auc_ci and row.auc_ci[0] <= 0.5:
-        yield f"On {patients} the model is not shown to beat chance: the interval of its AUC reaches 0.5 or less."
+        yield f"On {patients} the model is not shown to beat chance: its AUC may be 0.5 or less."
     spread = trial.heterogeneity
     if spread and row.auc is not None and row.auc - spread.within_site_auc > POOLING_GAIN:
         yield (
             f"The pooled AUC on {patients} ({decimal(row.auc)}) is well above the AUC within sites "
-            f"({decimal(spread.within_site_auc)}). The model gains from recognising the hospital, which is no "
-            "help to any one of them: read the sites' own figures."
+            f"({decimal(spread.within_site_auc)}). The model gains from recognising the hospital, which is "
+            "no help to any one of them: read the sites' own figures."
         )
     for contest in trial.at_home:
         test = contest.test
         if test.z is not None and test.p is not None and test.z < 0 and test.p < SIGNIFICANT:
             yield (
-                f"At {test.site}, the site's own model beat the federated one: AUC {decimal(contest.theirs.auc)} "
-                f"against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
+                f"At {test.site}, the site's own model beat the federated one: AUC "
+                f"{decimal(contest.theirs.auc)} against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
             )
     if row.threshold == FALLBACK_THRESHOLD:
         yield (
-            f"The threshold is the default, {FALLBACK_THRESHOLD}: none could be chosen on validation patients, "
-            "who were too few, of one class, or ranked no better than by chance."
+            f"The threshold is the default, {FALLBACK_THRESHOLD}. None could be chosen on validation "
+            "patients: they were too few, of one class, or ranked no better than by chance."
         )
     if trial.omitted:
         yield f"No figures from {listed(trial.omitted)}: too few {patients} to answer, or not reachable."

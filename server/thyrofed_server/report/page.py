@@ -23,11 +23,7 @@ def render_page(results: Results) -> str:
         "findings": findings,
         "bar_lengths": _bar_lengths,
     }
-    environment.filters |= {
-        "percent": wording.percent,
-        "signed": wording.signed,
-        "site_name": wording.site_name,
-    }
+    environment.filters |= {"percent": wording.percent, "signed": wording.signed}
     tried = trials(results)
     return environment.get_template("report.html").render(
         results=results,

@@ -13,7 +13,6 @@ from thyrofed_server.report.wording import (
     model_name,
     p_value,
     percent,
-    site_name,
     with_interval,
 )
 from thyrofed_server.results import Results
@@ -24,7 +23,7 @@ def print_results(results: Results) -> None:
     tried = trials(results)
     external = [trial for trial in tried if trial.cohort == "external"]
     if len(external) > 1:
-        table = _table("Each center, held out in turn", results.unit)
+        table = _table("Each site, held out in turn", results.unit)
         for trial in external:
             _add(table, str(trial.held_out), trial.pooled)
         console.print(table)
@@ -58,7 +57,7 @@ def _trial_table(trial: Trial, unit: str) -> Table:
     if trial.rivals:
         table.add_column("Paired p", justify="right", no_wrap=True)
     for row in trial.rows:
-        _add(table, site_name(row), row, style="bold" if row is trial.rows[-1] else "")
+        _add(table, trial.name_of(row), row, style="bold" if row is trial.rows[-1] else "")
     for contest in trial.rivals:
         _add(
             table, f"  vs {model_name(contest.theirs)}", contest.theirs, p_value(contest.test.p), style="dim"

@@ -1,5 +1,6 @@
 """The flat records of a run, sorted into the cohorts on which its model was tried."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -43,6 +44,11 @@ class Trial:
         """The sites and then their pool, which is left out where it would repeat the only site."""
         return self.sites if len(self.sites) == 1 else [*self.sites, self.pooled]
 
+    def name_of(self, row: Evaluation) -> str:
+        if row.site != ALL:
+            return row.site
+        return "All sites" if self.sites else ", ".join(self.omitted)
+
 
 def trials(results: Results) -> list[Trial]:
     """External cohorts come first: they are the harder test."""
@@ -51,6 +57,10 @@ def trials(results: Results) -> list[Trial]:
         cohorts[row.held_out, row.cohort].append(row)
     found = [_trial(results, rows) for rows in cohorts.values()]
     return sorted(found, key=lambda trial: trial.cohort != "external")
+
+
+def _numbers_in_order(row: Evaluation) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), row.site)
 
 
 def _trial(results: Results, rows: list[Evaluation]) -> Trial:
@@ -72,7 +82,7 @@ def _trial(results: Results, rows: list[Evaluation]) -> Trial:
         held_out=first.held_out,
         cohort=first.cohort,
         pooled=by_key[first.arm, first.model, ALL],
-        sites=[row for row in rows if ours(row) and row.site != ALL],
+        sites=sorted((row for row in rows if ours(row) and row.site != ALL), key=_numbers_in_order),
         omitted=[
             each.site
             for each in results.omissions

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from thyrofed.evaluation.records import ALL, Subject
+from thyrofed.evaluation.records import Subject
 from thyrofed.sections import Cell
 from thyrofed.stats.normal import Interval
 
@@ -53,10 +53,6 @@ def duration(seconds: float) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
-
-
-def site_name(row: Subject) -> str:
-    return "All sites" if row.site == ALL else row.site
 
 
 def model_name(row: Subject) -> str:

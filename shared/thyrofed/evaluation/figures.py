@@ -11,7 +11,7 @@ from thyrofed.stats.bins import Edges, bin_of, merge_bins, regroup
 from thyrofed.stats.proportions import Confusion
 
 CURVE_BINS = 100
-UNDEFINED = -1.0  # answers are fixed-point numbers, which have no NaN; no figure here is negative
+UNDEFINED = -1.0  # an answer holds finite numbers only, and no figure here is negative
 
 
 def bin_sums(scores: Floats, labels: NDArray[np.bool_], edges: Edges) -> Floats:

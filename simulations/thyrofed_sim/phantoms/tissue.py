@@ -1,16 +1,18 @@
 """A made-up B-mode picture of a thyroid nodule: a map of echoes, times speckle, log-compressed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
-from scipy.special import expit
 
 HEIGHT_PX, WIDTH_PX = 192, 256
 # How far malignancy moves each of the four signs, in standard deviations. The classes overlap: a reader who
 # knew the signs exactly would reach an AUC of 0.97.
 SEPARATION = 1.35
+
+_DB_PER_E = 4.343  # decibels in a factor of e
 
 Plane = NDArray[np.float32]
 
@@ -38,7 +40,7 @@ class Lesion:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, malignant: bool) -> "Lesion":
-        signs = expit(1.3 * (rng.normal(size=4) + SEPARATION * (malignant - 0.5)))
+        signs = _step(1.3 * (rng.normal(size=4) + SEPARATION * (malignant - 0.5)))
         return cls(rng.uniform(4.2, 6.2), *signs.tolist())
 
 
@@ -59,8 +61,8 @@ def scan(lesion: Lesion, scanner: Scanner, rng: np.random.Generator) -> tuple[ND
 
     across, down = (x - float(centre[0])) / float(radii[0]), (y - float(centre[1])) / float(radii[1])
     sectors = ((np.arctan2(down, across) / (2 * np.pi) + 0.5) * len(angles) + 0.5).astype(np.intp)
-    reach = np.hypot(across, down) / margin.astype(np.float32)[sectors % len(angles)]  # 1 on the margin
-    inside = expit((1 - reach) / (0.02 + 0.05 * lesion.ragged))
+    reach = np.sqrt(across**2 + down**2) / margin.astype(np.float32)[sectors % len(angles)]  # 1 on the margin
+    inside = _step((1 - reach) / (0.02 + 0.05 * lesion.ragged))
     halo = np.exp(-np.square(np.minimum(abs(reach - 1) / 0.07, 6)))
     echo_db -= (1 + 13 * lesion.dark) * inside + 9 * (1 - lesion.ragged) * halo
 
@@ -75,34 +77,29 @@ def scan(lesion: Lesion, scanner: Scanner, rng: np.random.Generator) -> tuple[ND
         rng.standard_normal((2, *specks.shape), np.float32), (0, *scanner.speckle_px)
     )
     speckle = np.square(scatterers).sum(axis=0)
-    power = 10 ** (echo_db / 10) * (0.25 + 0.75 * speckle / speckle.mean()) + gaussian_filter(specks, 0.9)
-    pixels = (scanner.grey + scanner.grey_per_db * 10 * np.log10(power)).clip(8, 255).astype(np.uint8)
+    power = np.exp(echo_db / _DB_PER_E) * (0.25 + 0.75 * speckle / speckle.mean()) + gaussian_filter(
+        specks, 0.9
+    )
+    pixels = (scanner.grey + scanner.grey_per_db * _DB_PER_E * np.log(power)).clip(8, 255).astype(np.uint8)
     pixels[np.minimum(x, x[::-1]) < scanner.taper_px * (1 - y / HEIGHT_PX)] = 0
     return pixels, outline.astype(np.float32)
 
 
+def _step(values: NDArray[Any]) -> NDArray[Any]:
+    """The logistic function, several times faster than SciPy's on 32-bit pictures."""
+    rising: NDArray[Any] = 0.5 + 0.5 * np.tanh(0.5 * values)
+    return rising
+
+
 def _neck(x: Plane, y: Plane, rng: np.random.Generator) -> Plane:
-    """Echoes in decibels against the gland: skin, fat, strap muscles, capsule, gland, and a vessel beside it."""
+    """In decibels against the gland: skin, fat, strap muscles, capsule, gland, and a vessel beside it."""
     depth = y + 5 * np.sin(x / rng.uniform(35, 70) + rng.uniform(0, 6)) * np.minimum(y / 40, 1)
-    layers = {
-        0: 7,
-        5: 5,
-        8: -6,
-        15: -4,
-        18: 5,
-        21: -11,
-        28: -7,
-        37: -12,
-        41: 7,
-        45: 0,
-        165: 0,
-        171: 4,
-        180: -10,
-    }
-    echo_db = np.interp(np.arange(HEIGHT_PX), list(layers), list(layers.values())).astype(np.float32)
+    depths_px = (0, 5, 8, 15, 18, 21, 28, 37, 41, 45, 165, 171, 180)
+    echoes_db = (7, 5, -6, -4, 5, -11, -7, -12, 7, 0, 0, 4, -10)
+    echo_db = np.interp(np.arange(HEIGHT_PX), depths_px, echoes_db).astype(np.float32)
     layered: Plane = echo_db[depth.clip(0, HEIGHT_PX - 1).astype(np.intp)]
     vessel = np.hypot(x - float(rng.choice([8, WIDTH_PX - 8])), y - rng.uniform(95, 125)) / rng.uniform(
         22, 28
     )
-    layered += 14 * expit((1.12 - vessel) * 30) - 38 * expit((1 - vessel) * 30)
+    layered += 14 * _step((1.12 - vessel) * 30) - 38 * _step((1 - vessel) * 30)
     return layered
