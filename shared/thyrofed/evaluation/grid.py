@@ -10,19 +10,19 @@ from thyrofed.stats.bins import Counts, Edges, settle_bins
 FINE_BINS = 1024
 LOGIT_LIMIT = 36.0  # about where a 64-bit probability becomes 1
 CROWDED_SHARE = 1 / 24
-ZOOMS = 2
+ZOOMS = 3
 
 # For the edges of several histograms: the distinct patients in each bin of each, and their number in all.
 Histograms = Callable[[list[Edges]], tuple[Sequence[Counts], int]]
 
 
 def expit(logits: ArrayLike) -> Edges:
-    return 1 / (1 + np.exp(-np.asarray(logits, dtype=np.float64)))
+    return np.asarray(1 / (1 + np.exp(-np.asarray(logits, dtype=np.float64))))
 
 
 def logit(probabilities: ArrayLike) -> Edges:
     inside = np.clip(probabilities, *expit([-LOGIT_LIMIT, LOGIT_LIMIT]))
-    return np.log(inside) - np.log1p(-inside)
+    return np.asarray(np.log(inside) - np.log1p(-inside))
 
 
 def score_bins(histograms: Histograms, thresholds: Sequence[float], minimum: int) -> list[Edges]:
@@ -45,10 +45,12 @@ def score_bins(histograms: Histograms, thresholds: Sequence[float], minimum: int
 
 
 def _zoom(edges: Edges, totals: Counts, minimum: int) -> Edges:
-    """Divide the crowded bins. A timid or an overconfident model ranks well within a few of the fine ones."""
-    crowded = np.flatnonzero(totals >= max(2 * minimum, CROWDED_SHARE * totals.sum()))
-    if not len(crowded):
-        return edges
+    """Divide the crowded bins, since a timid or overconfident model does its ranking within a few of them.
+
+    A part gets half the minimum on average: finer parts would show single scores, and be merged again.
+    """
     bounds = logit(np.concatenate([[0], edges, [1]]))
-    inner = np.linspace(bounds[crowded], bounds[crowded + 1], FINE_BINS // len(crowded) + 1)[1:-1]
-    return np.union1d(edges, expit(inner))
+    for index in np.flatnonzero(totals >= max(2 * minimum, CROWDED_SHARE * totals.sum())):
+        parts = min(2 * int(totals[index]) // minimum, FINE_BINS)
+        edges = np.union1d(edges, expit(np.linspace(bounds[index], bounds[index + 1], parts + 1)[1:-1]))
+    return edges

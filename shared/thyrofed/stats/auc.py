@@ -59,8 +59,8 @@ def placement_products(
         for bin_, count in zip(bins, counts, strict=True)
     ]
     columns = [np.bincount(patients, values * side) for side in (~labels, labels) for values in centred]
-    columns += [np.bincount(patients, side) > 0 for side in (~labels, labels)]
-    by_patient = np.array(columns, dtype=np.float64)
+    has_class = [np.bincount(patients, side) > 0 for side in (~labels, labels)]
+    by_patient = np.array([*columns, *has_class], dtype=np.float64)
     products = by_patient @ by_patient.T
     # Only the numbers of patients are needed of the last two columns.
     products[:-2, -2:] = products[-2:, :-2] = 0
