@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 _SIDE = 32
 FINGERPRINT_BYTES = _SIDE**2
-_ALIKE = 0.9  # correlation of fingerprints
+_ALIKE = 0.8  # correlation of fingerprints; separate views of one nodule reach about 0.75
 _BLOCK = 2048  # frames compared at a time, which bounds memory
 
 Item = TypeVar("Item", bound=Hashable)

@@ -36,6 +36,10 @@ class Entry:
         return self.values.get("patient", "")
 
     @property
+    def labels(self) -> dict[str, bool]:
+        return labels_of(self.values)
+
+    @property
     def split(self) -> Split | None:
         return SPLIT_WORDS.get(plain(self.values.get("split", "")))
 
@@ -55,7 +59,7 @@ class Entry:
         written = {column: self.values[column] for column in LABEL_COLUMNS if column in self.values}
         if written and not labels_of(written):
             column, text = next(iter(written.items()))
-            remedy = f"Correct it, or say what it means: `words: {{{column}: {{'{text}': yes}}}}` (or no, or null)."
+            remedy = f"Correct it, or map it to yes, no or null: `words: {{{column}: {{'{text}': no}}}}`."
             return f"'{text}' under {column} is neither yes nor no.", remedy
         return None
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from thyrofed.errors import InputError
 from thyrofed.files import write_atomically
 from thyrofed.readers import Unreadable, require_file
-from thyrofed.readers.cells import labels_of, path_of, plain, word, yes_or_no
+from thyrofed.readers.cells import path_of, plain, word, yes_or_no
 from thyrofed.readers.layout import annotation_beside, images_under, is_dicom
 from thyrofed_client.cohort.cache import read_disposable, stamp
 from thyrofed_client.cohort.entries import SPLIT_WORDS, Entry, Finding, Listing
-from thyrofed_client.site import Ultrasound
+from thyrofed_client.site import Site, Ultrasound
 
-Keys = dict[str, str]  # what a file says of itself: "patient", "accession"; and from DICOM, "modality"
+Keys = dict[str, str]  # what a file says of itself: "patient", "accession"
 
 
 def keys_in_name(pattern: str, name: str) -> Keys:
@@ -42,36 +42,39 @@ def keys_in_header(path: Path) -> Keys:
     return {key: value for key, value in asdict(read_header(path)).items() if value}
 
 
-def _files(source: Ultrasound, cache: Path, listing: Listing) -> Iterator[tuple[str, Path, Keys]]:
+def _files(source: Ultrasound, site: Site) -> Iterator[tuple[str, Path, Keys | Unreadable]]:
     assert source.folder
     if not source.folder.is_dir():
         raise InputError(f"{source.folder}: no such folder.")
-    known, headers = read_disposable(cache / "headers.json"), {}
-    for path in images_under(source.folder):
-        name, version = path.relative_to(source.folder).as_posix(), stamp(path)
+    known, headers = read_disposable(site.cache / "headers.json"), {}
+    for path in images_under(source.folder, skip=(site.state, site.cache)):
+        name = path.relative_to(source.folder).as_posix()
+        if source.pattern:
+            yield name, path, keys_in_name(source.pattern, name)
+            continue
+        version = stamp(path)
         try:
             headers[version] = known[version] if version in known else keys_in_header(path)
         except Unreadable as error:
-            listing.excluded.append(Finding(name, error.cause, error.remedy))
-            continue
-        yield name, path, keys_in_name(source.pattern, name) if source.pattern else headers[version]
+            yield name, path, error
+        else:
+            yield name, path, headers[version]
     if headers != known:
-        write_atomically(cache / "headers.json", json.dumps(headers), private=True)
+        write_atomically(site.cache / "headers.json", json.dumps(headers), private=True)
 
 
-def by_class(source: Ultrasound, cache: Path, listing: Listing) -> list[Entry]:
+def by_class(source: Ultrasound, site: Site, listing: Listing) -> list[Entry]:
     """[SPLIT/]CLASS/[PATIENT/]FILE. A DICOM header or the site's pattern names the patient first."""
     entries, unnamed = [], 0
     words = source.words.get(source.label, {})
-    for name, path, keys in _files(source, cache, listing):
+    for name, path, found in _files(source, site):
+        keys = {} if isinstance(found, Unreadable) else found  # decoding will report it
         folders = name.split("/")[:-1]
         values = {"split": folders.pop(0)} if folders and plain(folders[0]) in SPLIT_WORDS else {}
         label = words.get(word(folders[0]), folders[0]) if folders else None
         if label is None or yes_or_no(label, source.label) is None:
             cause = "It is not in a class's folder, such as benign or malignant."
-            remedy = (
-                f"Move it, add a `table`, or map the folder: `words: {{{source.label}: {{FOLDER: yes}}}}`."
-            )
+            remedy = f"Move it, add a `table`, or map the folder: `words: {{{source.label}: {{NAME: yes}}}}`."
             listing.excluded.append(Finding(name, cause, remedy))
         elif source.pattern and "patient" not in keys:
             listing.excluded.append(
@@ -92,7 +95,7 @@ def by_class(source: Ultrasound, cache: Path, listing: Listing) -> list[Entry]:
     return entries
 
 
-def joined(source: Ultrasound, rows: Sequence[Entry], cache: Path, listing: Listing) -> list[Entry]:
+def joined(source: Ultrasound, rows: Sequence[Entry], site: Site, listing: Listing) -> list[Entry]:
     """A row with an accession number takes that examination; a row without takes all of its patient's."""
     listing.joined = True
     usable = [source.join] if source.join else ["accession", "patient"]
@@ -104,7 +107,10 @@ def joined(source: Ultrasound, rows: Sequence[Entry], cache: Path, listing: List
     without_zeros = {(key, text.lstrip("0")): matches[0] for (key, text), matches in index.items()}
     patients = {plain(row.patient) for row in rows if row.patient}
     entries, matched = [], set()
-    for name, path, keys in _files(source, cache, listing):
+    for name, path, keys in _files(source, site):
+        if isinstance(keys, Unreadable):
+            listing.excluded.append(Finding(name, keys.cause, keys.remedy))
+            continue
         wanted = [(key, plain(keys[key])) for key in usable if key in keys]
         matches = next((index[key] for key in wanted if key in index), [])
         matched |= {row.name for row in matches}
@@ -147,7 +153,7 @@ def _conflict(rows: Sequence[Entry], keys: Keys, patients: set[str]) -> tuple[st
     where = "; ".join(row.name for row in rows[:4])
     if len(named) > 1:
         return f"Its accession number and ids point to different patients ({where}).", "Correct the table."
-    answers = {answer for row in rows for answer in labels_of(row.values).items()}
+    answers = {answer for row in rows for answer in row.labels.items()}
     differing = sorted(column for column, answer in answers if answer and (column, False) in answers)
     # Rows for two nodules differ in many cells. Those cells are dropped; the case goes when no label is left.
     if "malignant" in differing or (differing and len(answers) == 2 * len(differing)):
@@ -159,7 +165,7 @@ def _conflict(rows: Sequence[Entry], keys: Keys, patients: set[str]) -> tuple[st
 def _entry(name: str, path: Path, keys: Keys, rows: Sequence[Entry], source: Ultrasound) -> Entry:
     meanings: dict[str, dict[object, str]] = defaultdict(dict)
     for row in rows:
-        labels = labels_of(row.values)
+        labels = row.labels
         for column, text in row.values.items():
             meanings[column].setdefault(labels.get(column, plain(text)), text)
     values = {column: next(iter(texts.values())) for column, texts in meanings.items() if len(texts) == 1}

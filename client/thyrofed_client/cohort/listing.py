@@ -22,9 +22,9 @@ def list_cases(site: Site, modality: Modality) -> Listing:
         from thyrofed_client.cohort import folders
 
         if table is None:
-            entries = folders.by_class(source, site.cache, listing)
+            entries = folders.by_class(source, site, listing)
         elif source.folder and "image" not in table.columns:
-            entries = folders.joined(source, entries, site.cache, listing)
+            entries = folders.joined(source, entries, site, listing)
         else:
             table.require(
                 "image", "Map it with `columns: {image: ...}`, or give `folder` to join by patient."

@@ -31,7 +31,7 @@ class Splits(BaseModel):
     def assign(
         self, asked: Mapping[str, Split | None], sharing: Iterable[Sequence[str]] = ()
     ) -> dict[str, Split]:
-        """Sides for the patients who have none yet. `sharing` are groups of patients with a frame in common."""
+        """Sides for patients who have none yet. `sharing` are groups of patients with a frame in common."""
         new = {patient: side for patient, side in asked.items() if side and patient not in self.patients}
         free = sorted(asked.keys() - self.patients.keys() - new.keys(), key=_lot)
         fixed = self.patients | new

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from thyrofed.cases import Case, Cohort, Modality, Scan, Split
 from thyrofed.readers import Unreadable
-from thyrofed.readers.cells import labels_of
 from thyrofed_client.cohort.cache import Decoded, decode
 from thyrofed_client.cohort.duplicates import sharing_a_frame
 from thyrofed_client.cohort.entries import Entry, Finding, Listing
@@ -72,7 +71,11 @@ def take_survey(site: Site, modality: Modality) -> Survey:
     listing = contents.listing
     with stored_splits(site.state) as splits:
         if listing.patients.keys() - splits.patients.keys():
-            new = splits.assign(_everyone(site, modality, listing), contents.patients_sharing_frames())
+            asked = _everyone(site, modality, listing)
+            for entry, image in zip(contents.entries, contents.images, strict=True):
+                # A known frame under a new id, after a file was renamed or an id corrected, keeps its side.
+                asked[entry.patient] = asked[entry.patient] or _known_side(image, splits)
+            new = splits.assign(asked, contents.patients_sharing_frames())
             # Patients with images alone wait until their duplicates are known.
             splits.patients |= {
                 p: side for p, side in new.items() if modality == "ultrasound" or p in listing.patients
@@ -87,7 +90,7 @@ def take_survey(site: Site, modality: Modality) -> Survey:
         side, scans = splits.patients[entry.patient], _thinned(image, loops[entry.patient])
         facts = json.dumps([side, dict(entry.values), image.digest, len(scans)], sort_keys=True)
         digest = hashlib.sha256(facts.encode()).hexdigest()
-        cases[place] = Case(digest, entry.patient, side, labels_of(entry.values), entry.values, scans)
+        cases[place] = Case(digest, entry.patient, side, entry.labels, entry.values, scans)
     patients = {patient: splits.patients[patient] for patient in sorted(listing.patients)}
     return Survey(contents, cases, Cohort(tuple(cases.values()), patients))
 
@@ -99,6 +102,10 @@ def _everyone(site: Site, modality: Modality, listing: Listing) -> dict[str, Spl
         for patient, side in (listing if other == modality else list_patients(source)).patients.items():
             asked[patient] = max(asked.get(patient), side, key=(None, *SIDES).index)
     return asked
+
+
+def _known_side(image: Decoded, splits: Splits) -> Split | None:
+    return next((splits.frames[frame] for frame in image.frames if frame in splits.frames), None)
 
 
 def _on_the_wrong_side(contents: Contents, splits: Splits) -> dict[int, Finding]:
@@ -116,9 +123,7 @@ def _on_the_wrong_side(contents: Contents, splits: Splits) -> dict[int, Finding]
             refused[place] = Finding(entry.name, cause, remedy)
 
     def seniority(place: int) -> tuple[bool, int]:
-        return all(splits.frames.get(frame) == sides[place] for frame in images[place].frames), SIDES.index(
-            sides[place]
-        )
+        return _known_side(images[place], splits) == sides[place], SIDES.index(sides[place])
 
     remedy = "Remove the copy, or correct its patient's id."
     for group in contents.duplicates:
@@ -131,7 +136,12 @@ def _on_the_wrong_side(contents: Contents, splits: Splits) -> dict[int, Finding]
                     )
                     refused[place] = Finding(entries[place].name, cause, remedy)
     for place, image in enumerate(images):
-        if place not in refused:
+        if place in refused:
+            continue
+        if (earlier := _known_side(image, splits)) not in (None, sides[place]):
+            cause = f"It is in {sides[place]}, and duplicates a frame that was once in {earlier}."
+            refused[place] = Finding(entries[place].name, cause, remedy)
+        else:
             splits.frames |= dict.fromkeys(image.frames, sides[place])
     return refused
 

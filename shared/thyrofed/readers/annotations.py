@@ -10,7 +10,6 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from charset_normalizer import from_path
 from defusedxml import ElementTree
 from numpy.typing import ArrayLike
 from PIL import ImageOps
@@ -20,6 +19,7 @@ from thyrofed.cases import Nodule
 from thyrofed.readers import Unreadable, require_file
 from thyrofed.readers.layout import PICTURE_SUFFIXES, ddti_name
 from thyrofed.readers.screens import opened_picture
+from thyrofed.readers.text import read_text
 
 Size = tuple[int, int]  # width, height
 
@@ -35,12 +35,12 @@ def read_annotation(path: Path, size: Size | None = None, image: Path | None = N
         if suffix in PICTURE_SUFFIXES:
             nodules = list(_mask(path, size))
         elif suffix == ".xml":
-            root = ElementTree.fromstring(str(from_path(path).best()).lstrip())
+            root = ElementTree.fromstring(read_text(path).lstrip())
             nodules = list(_ddti(root, image) if root.tag == "case" else _voc(root, size))
         elif suffix == ".json":
-            nodules = list(_labelme(str(from_path(path).best()), size))
+            nodules = list(_labelme(read_text(path), size))
         elif suffix == ".txt":
-            nodules = list(_yolo(str(from_path(path).best()), size or (1, 1)))
+            nodules = list(_yolo(read_text(path), size or (1, 1)))
         else:
             remedy = "Use a mask image, Pascal VOC or DDTI (.xml), LabelMe (.json) or YOLO (.txt)."
             raise Unreadable(path, "This is no known kind of annotation.", remedy)

@@ -32,7 +32,6 @@ _UNIT_CM = 3
 class Header:
     patient: str
     accession: str
-    modality: str
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def _failures_named(path: Path) -> Iterator[None]:
 
 
 def read_header(path: Path) -> Header:
-    keywords = ["PatientID", "AccessionNumber", "Modality"]
+    keywords = ["PatientID", "AccessionNumber"]
     with _failures_named(path):
         data = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=list(keywords))
         return Header(*(str(data.get(keyword) or "").strip() for keyword in keywords))
@@ -202,5 +201,5 @@ def _panes(data: Dataset) -> tuple[tuple[Pane, ...], tuple[str, ...]]:
 
 
 def _scale(mm_per_px: list[float]) -> tuple[float, float] | None:
-    across, down = map(float, mm_per_px)
+    across, down = (round(float(size), 8) for size in mm_per_px)
     return (across, down) if 0.002 <= across <= 2 and 0.25 <= down / across <= 4 else None

@@ -11,24 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from thyrofed.readers import Unreadable, require_file
+from thyrofed.readers.text import read_text
 from thyrofed.settings import suggest
 
 MAX_MB = 200
 Grid = list[tuple[int, list[str]]]  # the rows that hold something, each with its number in the file
 
-# What spreadsheet programs write. Among all known code pages, a short file is often taken for a rare one.
-_ENCODINGS = [
-    "ascii",
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_32",
-    "cp1252",
-    "gb18030",
-    "cp932",
-    "cp949",
-    "cp1251",
-]
 _AS_FORMULA = re.compile(r"[=@]|[+-].*[A-Za-z(]")
 
 
@@ -46,7 +34,7 @@ def read_grids(path: Path, sheet: str | None, encoding: str | None) -> Iterator[
             raise Unreadable(path, f"There is no visible sheet '{sheet}'.", suggest(sheet, list(sheets)))
         grids = list(sheets.values()) if sheet is None else [sheets[sheet]]
     else:
-        grids = [_delimited(path, content, encoding)]
+        grids = [_delimited(path, read_text(path, encoding))]
     for grid in grids:
         rows = ((number, [_trimmed(cell) for cell in cells]) for number, cells in grid)
         yield [(number, cells) for number, cells in rows if any(cells)]
@@ -68,14 +56,7 @@ def _trimmed(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _AS_FORMULA.match(cell, 1) else cell
 
 
-def _delimited(path: Path, content: bytes, encoding: str | None) -> Grid:
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1).best()
-    if match is None or "\0" in str(match):
-        raise Unreadable(path, "This is not a table of text.", "Save it as 'CSV UTF-8' or as .xlsx.")
-    text = str(match)
-
+def _delimited(path: Path, text: str) -> Grid:
     def agreement(delimiter: str) -> tuple[int, int]:
         lines = itertools.islice(io.StringIO(text, newline=""), 200)
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if len(row) > 1)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from thyrofed.readers import tables
@@ -10,7 +11,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 # What lies among the images of an export. Any other file is tried, so none is passed over in silence.
 _COMPANIONS = tables.SUFFIXES | {
     *(".xml", ".json", ".yaml", ".yml", ".md", ".pdf", ".doc", ".docx", ".htm", ".html", ".css", ".js"),
-    *(".db", ".ini", ".inf", ".exe", ".dll", ".log", ".lock", ".jsonl", ".pem", ".cache"),
+    *(".db", ".ini", ".inf", ".exe", ".dll", ".log", ".cache"),
 }
 _ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels", "masks")
 _IMAGE_FOLDERS = ("jpegimages", "images", "image", "img")
@@ -24,13 +25,12 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
 
 
-def files_under(folder: Path) -> list[Path]:
+def files_under(folder: Path, skip: Collection[Path] = ()) -> list[Path]:
     """In a fixed order, through links, without hidden files. A folder that cannot be opened is listed."""
     files: list[Path] = []
-    seen = set()
-    for parent, folders, names in os.walk(
-        folder, onerror=lambda error: files.append(Path(error.filename)), followlinks=True
-    ):
+    errors: list[OSError] = []
+    seen = set(skip)
+    for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
         seen.add(here := Path(parent).resolve())
         folders[:] = sorted(
             name
@@ -38,13 +38,13 @@ def files_under(folder: Path) -> list[Path]:
             if not name.startswith((".", "__MACOSX", "@eaDir")) and (here / name).resolve() not in seen
         )
         files += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
-    return sorted(files)
+    return sorted(files + [Path(error.filename) for error in errors])
 
 
-def images_under(folder: Path) -> list[Path]:
+def images_under(folder: Path, skip: Collection[Path] = ()) -> list[Path]:
     return [
         path
-        for path in files_under(folder)
+        for path in files_under(folder, skip)
         if path.suffix.lower() not in _COMPANIONS
         and path.name.upper() not in ("DICOMDIR", "LOCKFILE", "VERSION", "README", "LICENSE")
         and not path.stem.lower().endswith(_MASK_ENDINGS)

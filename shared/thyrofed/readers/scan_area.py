@@ -33,37 +33,40 @@ class ScanArea:
 def find_scan_area(screen: Pixels, within: Box) -> ScanArea | None:
     """None if `within` holds no tissue. `screen` is grey."""
     block = max(2, round((screen.size**0.5) / _BLOCKS_ACROSS))
-    background = _background(screen, block)
     left, top, right, bottom = within
-    lit = screen > background + _NOISE if background < 128 else screen < background - _NOISE
-    lit[_banner(screen, background)] = False
-    lit[:, _banner(screen.T, background)] = False
-    lit = lit[top:bottom, left:right]
-    if min(lit.shape) < 4 * block:
+    if min(right - left, bottom - top) < 4 * block:
         return None
-    tissue = _tissue(_block_means(lit, block))
+    black, others = _margin_levels(screen, block)
+    lit = screen > black + _NOISE
+    lit[_banner(screen, black)] = False
+    lit[:, _banner(screen.T, black)] = False
+    lit, pixels = lit[top:bottom, left:right], screen[top:bottom, left:right]
+    filled = _block_means(lit, block) >= 0.85
+    for level in others:
+        filled &= _block_means(pixels == level, block) < 0.35
+    tissue = _tissue(filled)
     if not tissue.any():
         return None
     hull = _hull(tissue, block, lit.shape)
     rows, columns = np.flatnonzero(hull.any(axis=1)), np.flatnonzero(hull.any(axis=0))
     y0, y1, x0, x1 = int(rows[0]), int(rows[-1]) + 1, int(columns[0]), int(columns[-1]) + 1
     box = (left + x0, top + y0, left + x1, top + y1)
-    return ScanArea(box, ~hull[y0:y1, x0:x1], background if background < 128 else 0)
+    return ScanArea(box, ~hull[y0:y1, x0:x1], black)
 
 
 def _block_means(mask: NDArray[np.bool_], block: int) -> NDArray[np.float32]:
     return np.asarray(Image.fromarray(mask.view(np.uint8) * np.uint8(255)).reduce(block)) / np.float32(255)
 
 
-def _background(screen: Pixels, block: int) -> int:
-    """The level of the flat areas at the screen's rim; black where it has none, being all tissue."""
+def _margin_levels(screen: Pixels, block: int) -> tuple[int, list[int]]:
+    """The flat tones at the screen's rim: the one that is its black, and those of grey or white frames."""
     rim = 2 * block
     sides = (screen[:rim], screen[-rim:], screen[:, :rim].T, screen[:, -rim:].T)
-    flat = np.concatenate([side[0][np.ptp(side, axis=0) == 0] for side in sides])
-    counts = np.bincount(flat, minlength=256)
-    counts[64:250] = 0  # a banner, or smooth tissue
-    level = int(counts.argmax())
-    return level if counts[level] > 0.3 * sum(screen.shape) else 0
+    counts = np.bincount(np.concatenate([side[0][np.ptp(side, axis=0) == 0] for side in sides]))
+    levels = np.flatnonzero(counts > 0.25 * sum(screen.shape)).tolist()
+    darkest = np.quantile(screen[::block, ::block], 0.1)
+    black = max((level for level in levels if level <= min(darkest + _NOISE, 63)), default=0)
+    return black, [level for level in levels if level > black + _NOISE]
 
 
 def _banner(screen: Pixels, background: int) -> NDArray[np.bool_]:
@@ -79,8 +82,8 @@ def _banner(screen: Pixels, background: int) -> NDArray[np.bool_]:
     return banner
 
 
-def _tissue(lit_share: NDArray[np.float32]) -> NDArray[np.bool_]:
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(lit_share >= 0.85, 3), 3)
+def _tissue(filled: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    solid = ndimage.maximum_filter(ndimage.minimum_filter(filled, 3), 3)
     patches, count = ndimage.label(solid)
     if not count:
         return np.zeros(solid.shape, bool)
