@@ -142,5 +142,7 @@ class Table:
             values[:, None] if c.is_continuous else c.bin_of(values)[:, None] == np.arange(1, c.bins)
             for c, values in zip(self.encoding.characteristics, self.values, strict=True)
         ]
-        design: Floats = (np.hstack(columns) - np.array(self.encoding.centres)) / np.array(self.encoding.scales)
+        design: Floats = (np.hstack(columns) - np.array(self.encoding.centres)) / np.array(
+            self.encoding.scales
+        )
         return design

@@ -96,9 +96,13 @@ def options_of(study: Study) -> Options | PrivateOptions:
     if study.privacy:
         options = _private(study.options)
     else:
-        options = checked(Options, (_PAPER_PRESET if study.preset == "paper" else {}) | study.options, "options")
+        options = checked(
+            Options, (_PAPER_PRESET if study.preset == "paper" else {}) | study.options, "options"
+        )
     if options.model == "nearest-neighbours":
-        raise InputError("options.model: nearest-neighbours needs the training rows, which never leave a site.")
+        raise InputError(
+            "options.model: nearest-neighbours needs the training rows, which never leave a site."
+        )
     names = [feature.name for feature in options.features]
     for name in names:
         if names.count(name) > 1:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import StringConstraints, model_validator
 
 from thyrofed.errors import InputError
+from thyrofed.readers.cells import is_missing, yes_or_no
 from thyrofed.settings import Strict, suggest
 
 MAX_CATEGORIES = 32
@@ -16,12 +17,7 @@ MAX_WORD_BYTES = 120
 MAX_MAGNITUDE = 1e12
 RATIO = "echogenicity_ratio"
 
-# "None" is not among these: it is how sonographers say that there is no calcification.
-_MISSING = frozenset(
-    {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "missing", "unknown"}
-    | {"[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
-)
-_ANSWERS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
+_ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 # Laboratories report the ends of their range as "<0.01" and ">1000".
 _NUMBER = re.compile(r"(?:[<>≤≥]=? ?)?([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)")
 
@@ -32,9 +28,8 @@ Cell = float | str | None
 def word_of(text: str) -> str | None:
     """One spelling for cells that differ in case, spacing or the way a number is written. None if missing."""
     word = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if word in _MISSING:
+    if is_missing(word):
         return None
-    word = _ANSWERS.get(word, word)
     if _NUMBER.fullmatch(word) and word[0] not in "<>≤≥":
         return f"{float(word) + 0:.15g}"
     return word.encode()[:MAX_WORD_BYTES].decode(errors="ignore")
@@ -43,7 +38,7 @@ def word_of(text: str) -> str | None:
 @lru_cache(maxsize=2**16)
 def number_of(word: str) -> float | None:
     found = _NUMBER.fullmatch(word)
-    return float(found[1]) if found and abs(float(found[1])) < MAX_MAGNITUDE else None
+    return float(found[1]) if found and abs(float(found[1])) < MAX_MAGNITUDE else _ANSWERS.get(word)
 
 
 def _loosely(word: str) -> str:
@@ -101,7 +96,7 @@ class Feature(Strict):
         if not self.categories:
             return word
         spellings = _spellings(self.categories, tuple(self.synonyms.items()))
-        if (category := spellings.get(_loosely(word))) is None:
+        if (category := spellings.get(_loosely(word), spellings.get(yes_or_no(word)))) is None:
             raise InputError(
                 f"column '{self.name}' has '{text}', a category that the study does not know. "
                 f"{suggest(text, list(self.categories))} Correct the cell, or map the word in the site file."
@@ -110,9 +105,14 @@ class Feature(Strict):
 
 
 @lru_cache(maxsize=1024)
-def _spellings(categories: tuple[str, ...], synonyms: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _spellings(categories: tuple[str, ...], synonyms: tuple[tuple[str, str], ...]) -> dict[object, str]:
+    """By loose spelling; and where a category is one such as "present", by every other word for yes."""
     pairs = [*synonyms, *zip(categories, categories, strict=True)]
-    return {_loosely(word_of(spelling) or ""): category for spelling, category in pairs}
+    spellings: dict[object, str] = {_loosely(word_of(text) or ""): category for text, category in pairs}
+    for text, category in pairs:
+        if yes_or_no(text) is not None and not text.isdigit():
+            spellings[yes_or_no(text)] = category
+    return spellings
 
 
 def _words(name: str, *categories: str, **synonyms: str) -> Feature:
@@ -120,7 +120,7 @@ def _words(name: str, *categories: str, **synonyms: str) -> Feature:
 
 
 def _sign(name: str) -> Feature:
-    return _words(name, "absent", "present", no="absent", yes="present")
+    return _words(name, "absent", "present")
 
 
 PAPER = (

@@ -62,3 +62,8 @@ def slices(count: int, cost: float, budget: float) -> list[slice]:
     """Cuts `count` items of that cost each into runs that stay within the budget."""
     size = max(1, int(budget // max(cost, 1)))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def shares(site: SiteView) -> Floats:
+    """Each row's share of its patient. However rows are grouped, their shares never exceed their patients."""
+    return 1 / np.bincount(site.patients)[site.patients]
