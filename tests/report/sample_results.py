@@ -29,7 +29,7 @@ def sample(sites=("bogota", "lagos", "oslo"), held_out=(), how=None, threshold=0
                 rounds.append(
                     RoundRecord(
                         arm=arm,
-                        held_out=out,
+                        held_out=None if arm.startswith("local") else out,
                         stage="classifier",
                         round=number,
                         sites=[name for name in training if name not in absent],

@@ -86,3 +86,7 @@ def test_privacy_says_what_holds_and_for_whom():
     assert "Masking was off" in plain
     assert "Differential privacy was off" in plain
     assert "Masking had no effect" in Page(sample(["a", "b"], ["b"])).text
+
+
+def test_learning_curves_include_the_sites_that_trained_alone():
+    assert "Each site alone" in Page(sample(held_out=["oslo"])).text

@@ -130,6 +130,9 @@ def trainings(results: Results) -> list[Training]:
     found = []
     for (held_out, stage), arms in stages.items():
         if federated := arms.get("federated"):
+            # A site trains alone only once, whoever is held out.
+            alone = {f"local:{site}" for record in federated for site in record.sites}
+            arms = arms | {arm: run for arm, run in stages.get((None, stage), {}).items() if arm in alone}
             charts = [
                 _learning(arms, "loss", "Training loss"),
                 _learning(arms, "validation", "Validation AUC"),

@@ -36,7 +36,7 @@ class Trial:
     omitted: list[str]
     curves: dict[str, Curves]  # by site, the pool included
     heterogeneity: Heterogeneity | None
-    rivals: list[Contest]  # every other model, on the whole cohort
+    rivals: list[Contest]  # its own members, and the other arms' final models, on the whole cohort
     at_home: list[Contest]  # each site's own model, on that site's patients
 
     @property
@@ -90,7 +90,12 @@ def _trial(results: Results, rows: list[Evaluation]) -> Trial:
         ],
         curves={curves.site: curves for curves in results.curves if ours(curves)},
         heterogeneity=next(filter(ours, results.heterogeneity), None),
-        rivals=[contest for contest in contests if contest.theirs.site == ALL],
+        rivals=[
+            contest
+            for contest in contests
+            if contest.theirs.site == ALL
+            and (contest.theirs.arm == first.arm or contest.theirs.model == first.model)
+        ],
         at_home=[
             contest
             for contest in contests

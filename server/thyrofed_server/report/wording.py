@@ -58,4 +58,4 @@ def listed(names: Sequence[str]) -> str:
 def model_name(row: Subject) -> str:
     kind, _, site = row.arm.partition(":")
     arm = {"federated": "Federated", "pooled": "Pooled data", "local": f"{site} alone"}.get(kind, row.arm)
-    return arm if row.model == "final" else f"{arm}: {row.model}"
+    return arm if row.model == "final" else row.model

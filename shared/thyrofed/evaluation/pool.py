@@ -59,8 +59,8 @@ class Pool:
         total = self._sum(
             ErrorSums(group=self._group, models=self._models, edges=_blobs(edges), counts=_blobs(counts))
         )
-        side = 2 * len(counts) + 2
-        errors, products = total[: -(side**2)].reshape(len(counts), -1), total[-(side**2) :].reshape(side, -1)
+        errors, products = np.split(total, [-3 * (2 * len(counts) + 1)])
+        errors, products = errors.reshape(len(counts), -1), products.reshape(-1, 3)
         return [
             Figures(
                 self._patients,

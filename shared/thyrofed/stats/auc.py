@@ -4,7 +4,6 @@ The variance is DeLong's (1988), clustered by patient after Obuchowski (1997); w
 are the same. With a bin for every distinct score the figures are exact. Cases in one bin count as tied.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -51,20 +50,20 @@ def placement_products(
     """Cross-products of each patient's summed, centred placements, for K models at once.
 
     `bins` are these cases' own, and `counts` those of the whole cohort, which may span sites. The shape is
-    (2K + 2, 2K + 2): K columns for negative cases, K for positive ones, and two that say whether the patient
-    has a case of each class.
+    (2K + 1, 3). With x for a patient's negative cases and y for the positive ones, the columns hold the sums
+    of xx, yy and xy. The rows are each model, then each minus the first, then the patients who have such
+    cases. The products of all pairs of models are not needed, and could be enough to single out a patient.
     """
     centred = [
         placements(count)[labels.astype(np.intp), bin_] - (auc(count) or 0.0)
         for bin_, count in zip(bins, counts, strict=True)
     ]
-    columns = [np.bincount(patients, values * side) for side in (~labels, labels) for values in centred]
-    has_class = [np.bincount(patients, side) > 0 for side in (~labels, labels)]
-    by_patient = np.array([*columns, *has_class], dtype=np.float64)
-    products = by_patient @ by_patient.T
-    # Only the numbers of patients are needed of the last two columns.
-    products[:-2, -2:] = products[-2:, :-2] = 0
-    return products
+    rows = [*centred, *(values - centred[0] for values in centred)]
+    x, y = (
+        np.array([*(np.bincount(patients, row * side) for row in rows), np.bincount(patients, side) > 0])
+        for side in (~labels, labels)
+    )
+    return np.column_stack([(x * x).sum(axis=1), (y * y).sum(axis=1), (x * y).sum(axis=1)])
 
 
 @dataclass(frozen=True)
@@ -89,25 +88,16 @@ class Area:
 
 def areas(counts: Sequence[Floats], products: Floats) -> list[Area]:
     """From each model's class counts and the total of `placement_products`."""
-    models = len(counts)
-    negative_patients, both, positive_patients = products[-2, -2], products[-2, -1], products[-1, -1]
+    negative_patients, positive_patients, both = products[-1]
     patients = negative_patients + positive_patients - both
     pairs = int(min(negative_patients, positive_patients, patients // 2))
     if min(negative_patients, positive_patients) < 2:
         return [Area(auc(count), None, None, pairs) for count in counts]
     negatives, positives = counts[0].sum(axis=1)
-    low, high = slice(0, models), slice(models, 2 * models)
-    covariance = (
-        products[low, low] / negatives**2 * negative_patients / (negative_patients - 1)
-        + products[high, high] / positives**2 * positive_patients / (positive_patients - 1)
-        + (products[low, high] + products[high, low]) / (negatives * positives) * patients / (patients - 1)
-    )
-    own = covariance.diagonal()
-    differences = own[0] + own - 2 * covariance[0]
-    return [
-        Area(auc(count), math.sqrt(max(variance, 0)), math.sqrt(max(difference, 0)), pairs)
-        for count, variance, difference in zip(counts, own, differences, strict=True)
-    ]
+    clusters = np.array([negative_patients, positive_patients, patients])
+    weights = clusters / (clusters - 1) / [negatives**2, positives**2, negatives * positives / 2]
+    errors = np.sqrt(np.maximum(products[:-1] @ weights, 0)).reshape(2, -1).T.tolist()
+    return [Area(auc(count), own, paired, pairs) for count, (own, paired) in zip(counts, errors, strict=True)]
 
 
 def exact_areas(scores: Floats, labels: NDArray[np.bool_], patients: NDArray[np.intp]) -> list[Area]:
