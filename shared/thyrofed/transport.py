@@ -1,18 +1,17 @@
 """What both ends of the HTTPS link agree on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import httpx
 
 from thyrofed import __version__
-from thyrofed.errors import ThyrofedError
 
 ENROL_PATH = "/v1/enrol"
 VERSION_HEADER = "thyrofed-version"
 MAX_MESSAGE_BYTES = 2**30
+MAX_BODY_BYTES = 6 * 2**20  # of one request or response: a chunk of a large message, and its wrapping
 # A site's request for work is held open this long, which is under the idle limit of common proxies.
 LONG_POLL_S = 20.0
-_PIECE_BYTES = 2**18
 
 
 def release(version: str) -> tuple[int, ...]:
@@ -20,29 +19,21 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(int(part) if part.isdecimal() else 0 for part in version[:32].split(".")[:2])
 
 
-def post(client: httpx.Client, path: str, body: bytes, headers: Mapping[str, str]) -> httpx.Response:
-    """Send `body`, and return the whole response unless it is over the limit for a message."""
-
-    # In pieces, because httpx copies what is left of one large body after each partial write.
-    def pieces() -> Iterator[bytes]:
-        for start in range(0, len(body), _PIECE_BYTES):
-            yield body[start : start + _PIECE_BYTES]
-
-    if len(body) > MAX_MESSAGE_BYTES:
-        raise ThyrofedError(_too_large(len(body)))
+def post(
+    client: httpx.Client,
+    path: str,
+    body: bytes,
+    headers: Mapping[str, str],
+    limit_bytes: int = MAX_BODY_BYTES,
+) -> httpx.Response:
+    """Send `body`, and return the whole response unless it is over the limit."""
     headers = {**headers, "content-length": str(len(body)), VERSION_HEADER: __version__}
-    with client.stream("POST", path, content=pieces(), headers=headers) as response:
-        received = bytearray()
+    pieces, size_bytes = [], 0
+    # httpx's responses refer to themselves, so they outlive the call. They are left holding neither body.
+    with client.stream("POST", path, content=iter([body]), headers=headers) as response:
         for piece in response.iter_raw():
-            received += piece
-            if len(received) > MAX_MESSAGE_BYTES:
-                raise ThyrofedError(_too_large(len(received)))
-    # A new response, because httpx's own refers to itself, and would keep the body until a full collection.
-    return httpx.Response(response.status_code, headers=response.headers, content=bytes(received))
-
-
-def _too_large(size_bytes: int) -> str:
-    return (
-        f"A message of {size_bytes // 2**20} MB is over the limit of {MAX_MESSAGE_BYTES // 2**20} MB. "
-        "The study needs a smaller network."
-    )
+            pieces.append(piece)
+            size_bytes += len(piece)
+            if size_bytes > limit_bytes:
+                raise httpx.RemoteProtocolError("the response is too large")
+    return httpx.Response(response.status_code, headers=response.headers, content=b"".join(pieces))

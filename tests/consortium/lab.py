@@ -6,11 +6,14 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from thyrofed.invitation import Invitation
-from thyrofed_client.link.membership import join
+from thyrofed_client.link.connection import Connection
+from thyrofed_client.link.fleet import Fleet
+from thyrofed_client.link.membership import join, load_membership
 from thyrofed_server.consortium.folder import create_consortium
 from thyrofed_server.consortium.grid import open_grid
 from thyrofed_server.consortium.status import status
@@ -60,6 +63,10 @@ class Process(subprocess.Popen):
         until(lambda: self.poll() is not None or self.output.count(words) >= times)
         assert self.output.count(words) >= times, self.output
         return self
+
+    def memory_mb(self, field="VmRSS"):
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) // 1024 for line in lines if line.startswith(field))
 
     def ends(self):
         return self.wait(PATIENCE_S)
@@ -114,5 +121,37 @@ class Lab(Processes):
     def online(self):
         return {site["name"] for site in status(self.consortium)["members"] if site["online"]}
 
+    def runs(self):
+        return status(self.consortium)["runs"]
+
     def grid(self, *sites):
         return open_grid(self.consortium, "echo", self.folder / secrets.token_hex(4), sites)
+
+    @contextmanager
+    def fleet(self, name):
+        """A new member that is online, and that the test itself speaks for."""
+        membership = load_membership(name, self.join(name))
+        with Connection(membership.coordinator) as connection:
+            fleet = Fleet(connection, membership.key)
+            fleet.activate()
+            yield fleet
+
+    def site_file(self, name, folder=None):
+        folder = self.folder / (folder or name)
+        folder.mkdir(exist_ok=True)
+        (folder / "cases.csv").write_text("patient,malignant\n")
+        (folder / "site.yaml").write_text(f"name: {name}\nstate: .\nfeatures: {{table: cases.csv}}\n")
+        return folder / "site.yaml"
+
+
+def listening(process):
+    """The addresses and ports on which a process listens, from Linux's own tables."""
+    sockets = {str(fd.readlink()) for fd in Path(f"/proc/{process.pid}/fd").iterdir() if fd.exists()}
+    found = set()
+    for table in ("tcp", "tcp6", "udp", "udp6"):
+        path = Path("/proc/net") / table
+        for row in map(str.split, path.read_text().splitlines()[1:] if path.exists() else []):
+            if f"socket:[{row[9]}]" in sockets and (row[3] == "0A" or "udp" in table):
+                address, port = row[1].split(":")
+                found.add(("127.0.0.1" if address == "0100007F" else address, int(port, 16)))
+    return found

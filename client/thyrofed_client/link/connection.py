@@ -26,7 +26,7 @@ class RefusedError(ThyrofedError):
 
 
 class UnwantedError(ThyrofedError):
-    """The coordinator no longer waits for this reply."""
+    """The coordinator has withdrawn the request that the site is working on."""
 
 
 def _proxy(coordinator: Coordinator) -> httpx.Proxy | None:

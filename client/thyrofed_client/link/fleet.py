@@ -3,14 +3,12 @@
 There is no call here that fetches an app: a site runs only what is installed on it.
 """
 
-import secrets
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 from flwr.common.constant import TIMESTAMP_HEADER
-from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fleet_pb2 import (
     ActivateNodeRequest,
     ActivateNodeResponse,
@@ -18,16 +16,23 @@ from flwr.proto.fleet_pb2 import (
     PullMessagesRequest,
     PullMessagesResponse,
     PushMessagesRequest,
+    PushMessagesResponse,
 )
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
-from flwr.proto.message_pb2 import ObjectTree
+from flwr.proto.message_pb2 import (
+    PullObjectRequest,
+    PullObjectResponse,
+    PushObjectRequest,
+    PushObjectResponse,
+)
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
 from flwr.supercore.primitives.asymmetric import sign_message
 from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
 
 from thyrofed.invitation import public_pem
-from thyrofed_client.link.connection import Connection, LinkError
+from thyrofed.parcel import Parcel, unpack
+from thyrofed_client.link.connection import Connection, LinkError, UnwantedError
 
 HEARTBEAT_S = 20.0  # the SuperLink calls a site offline after two of these
 _CLOCK_STEP = timedelta(seconds=3)
@@ -74,16 +79,36 @@ class Fleet:
 
     def receive(self) -> Message | None:
         """The coordinator holds this request open until it has work, or for twenty seconds."""
-        request = PullMessagesRequest(node=Node(node_id=self.node_id)).SerializeToString()
-        messages = PullMessagesResponse.FromString(self._call("pull-messages", request)).messages_list
-        return message_from_proto(messages[0]) if messages else None
+        node = Node(node_id=self.node_id)
+        answer = self._call("pull-messages", PullMessagesRequest(node=node).SerializeToString())
+        pulled = PullMessagesResponse.FromString(answer)
+        if not pulled.messages_list:
+            return None
+        envelope = pulled.messages_list[0]
 
-    def send(self, reply: Message) -> None:
-        message_id = reply.metadata.message_id or secrets.token_hex(32)
-        reply.metadata.__dict__["_message_id"] = message_id
-        request = PushMessagesRequest(
-            node=Node(node_id=self.node_id),
-            messages_list=[message_to_proto(reply)],
-            message_object_trees=[ObjectTree(object_id=message_id)],
-        ).SerializeToString()
-        self._call("push-messages", request)
+        def fetch(object_id: str) -> bytes:
+            request = PullObjectRequest(node=node, run_id=envelope.metadata.run_id, object_id=object_id)
+            found = PullObjectResponse.FromString(self._call("pull-object", request.SerializeToString()))
+            if not found.object_available:
+                raise UnwantedError
+            return found.object_content
+
+        return unpack(envelope, pulled.message_object_trees[0], fetch)
+
+    def send(self, reply: Parcel) -> None:
+        """Sending the same parcel again sends only the chunks that did not arrive."""
+        node = Node(node_id=self.node_id)
+        push = PushMessagesRequest(
+            node=node, messages_list=[reply.envelope], message_object_trees=[reply.tree]
+        )
+        pushed = PushMessagesResponse.FromString(self._call("push-messages", push.SerializeToString()))
+        for object_id, content in reply.objects(pushed.objects_to_push):
+            chunk = PushObjectRequest(
+                node=node,
+                run_id=reply.envelope.metadata.run_id,
+                session_id=pushed.session_id,
+                object_id=object_id,
+                object_content=content,
+            )
+            if not PushObjectResponse.FromString(self._call("push-object", chunk.SerializeToString())).stored:
+                raise LinkError("The coordinator dropped an upload.")

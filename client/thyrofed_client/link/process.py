@@ -10,6 +10,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from thyrofed.errors import ThyrofedError
+from thyrofed.parcel import Parcel
 from thyrofed_client.link.connection import Connection, LinkError, UnwantedError
 from thyrofed_client.link.fleet import HEARTBEAT_S, Fleet
 from thyrofed_client.link.membership import Membership
@@ -43,7 +44,7 @@ def _beat(fleet: Fleet, stopping: threading.Event) -> None:
 
 
 def _work(fleet: Fleet, app: ClientApp, address: str) -> None:
-    unsent: Message | None = None  # outlives a dropped link, so that no work is done twice
+    unsent: Parcel | None = None  # outlives a dropped link, so that no work is done twice
     connected, trouble, wait_s = False, "", FIRST_RETRY_S
     while True:
         try:
@@ -58,7 +59,7 @@ def _work(fleet: Fleet, app: ClientApp, address: str) -> None:
                 unsent = _answer(fleet.receive(), app)
             wait_s = FIRST_RETRY_S
         except UnwantedError:
-            log.info("The coordinator no longer waits for the last answer.")
+            log.info("The coordinator has withdrawn its last request.")
             unsent = None
         except LinkError as error:
             if str(error) != trouble:
@@ -68,7 +69,8 @@ def _work(fleet: Fleet, app: ClientApp, address: str) -> None:
             wait_s = min(1.5 * wait_s, LONGEST_RETRY_S)
 
 
-def _answer(message: Message | None, app: ClientApp) -> Message | None:
+def _answer(message: Message | None, app: ClientApp) -> Parcel | None:
     if message is None:
         return None
-    return app(message, Context(message.metadata.run_id, message.metadata.dst_node_id, {}, RecordDict(), {}))
+    context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, RecordDict(), {})
+    return Parcel(app(message, context))

@@ -38,8 +38,10 @@ def invite(
     import secrets
     from datetime import UTC, datetime, timedelta
 
+    from thyrofed.design import taking_part
     from thyrofed.invitation import Invitation, minute, read_invitation
     from thyrofed.settings import checked
+    from thyrofed.study import Study
     from thyrofed_server.consortium.folder import open_consortium
 
     consortium = open_consortium(folder)
@@ -52,6 +54,7 @@ def invite(
         "coordinator": consortium.coordinator,
     }
     invitation = checked(Invitation, content, "server invite")
+    taking_part(Study(name="any"), [name])  # refuses the names that no study could use
     try:
         replaceable = not out.exists() or read_invitation(out).site == name
     except InputError:

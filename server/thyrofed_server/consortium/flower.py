@@ -11,15 +11,21 @@ from flwr.common.constant import (
     TIMESTAMP_HEADER,
     TIMESTAMP_TOLERANCE,
 )
-from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
-from flwr.proto.message_pb2 import ObjectTree
+from flwr.proto.message_pb2 import (
+    PullObjectRequest,
+    PullObjectResponse,
+    PushObjectRequest,
+    PushObjectResponse,
+)
+from flwr.proto.node_pb2 import Node
 from flwr.proto.runtime_pb2 import (
     GetNodesRequest,
     GetNodesResponse,
     PullAppMessagesRequest,
     PullAppMessagesResponse,
     PushAppMessagesRequest,
+    PushAppMessagesResponse,
 )
 from flwr.supercore.constant import (
     FLEET_HTTP_PUBLIC_KEY_HEADER,
@@ -53,19 +59,23 @@ __all__ = [
     "ActivateNodeRequest",
     "GetNodesRequest",
     "GetNodesResponse",
+    "InMemoryLinkState",
+    "Node",
     "NodeStatus",
-    "ObjectTree",
     "PullAppMessagesRequest",
     "PullAppMessagesResponse",
     "PullMessagesRequest",
+    "PullObjectRequest",
+    "PullObjectResponse",
     "PushAppMessagesRequest",
+    "PushAppMessagesResponse",
     "PushMessagesRequest",
+    "PushObjectRequest",
+    "PushObjectResponse",
     "Run",
     "TaskIdentity",
     "TaskType",
     "bytes_to_public_key",
-    "message_from_proto",
-    "message_to_proto",
     "superlink_app",
     "verify_signature",
 ]

@@ -16,7 +16,7 @@ from thyrofed import __version__
 from thyrofed.errors import InputError
 from thyrofed.identity import fingerprint
 from thyrofed.invitation import Enrolment
-from thyrofed.transport import ENROL_PATH, MAX_MESSAGE_BYTES, VERSION_HEADER, release
+from thyrofed.transport import ENROL_PATH, MAX_BODY_BYTES, VERSION_HEADER, release
 from thyrofed_server.consortium import flower
 from thyrofed_server.consortium.members import Members
 from thyrofed_server.consortium.superlink import SuperLink
@@ -31,7 +31,9 @@ BODY_LIMITS = {
     b"/v1/fleet/deactivate-node": SMALL_BYTES,
     b"/v1/fleet/send-node-heartbeat": SMALL_BYTES,
     b"/v1/fleet/pull-messages": SMALL_BYTES,
-    b"/v1/fleet/push-messages": MAX_MESSAGE_BYTES,
+    b"/v1/fleet/push-messages": MAX_BODY_BYTES,
+    b"/v1/fleet/pull-object": SMALL_BYTES,
+    b"/v1/fleet/push-object": MAX_BODY_BYTES,
 }
 
 

@@ -1,7 +1,6 @@
 """The Flower Grid of a real run. `server run` is the ServerApp, and uses the SuperLink's Runtime routes."""
 
 import json
-import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +11,13 @@ from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
 
 from thyrofed.errors import ThyrofedError
-from thyrofed.transport import post
+from thyrofed.parcel import Parcel, unpack
+from thyrofed.transport import MAX_MESSAGE_BYTES, post
 from thyrofed_server.consortium import flower
 from thyrofed_server.consortium.control import local_client, raise_refusal
 from thyrofed_server.consortium.folder import Consortium
 
+_SUPERLINK = flower.Node(node_id=flower.SUPERLINK_NODE_ID)
 _START_GRACE_S = 5.0  # for scripts that start the server and a study together
 
 
@@ -40,7 +41,7 @@ class LinkGrid(Grid):
 
     def _call(self, route: str, request: bytes) -> bytes:
         try:
-            response = post(self._client, f"/v1/runtime/{route}", request, self._headers)
+            response = post(self._client, f"/v1/runtime/{route}", request, self._headers, MAX_MESSAGE_BYTES)
         except httpx.TransportError:
             raise RunEndedError(self._why_ended()) from None
         if response.status_code == httpx.codes.UNAUTHORIZED:
@@ -64,24 +65,35 @@ class LinkGrid(Grid):
 
         A message for a site that has never been online is dropped; pulling it gives an error reply.
         """
-        message_ids = []
-        for message in messages:
-            message_id = message.metadata.__dict__["_message_id"] = secrets.token_hex(32)
-            self._call(
-                "push-messages",
-                flower.PushAppMessagesRequest(
-                    messages_list=[flower.message_to_proto(message)],
-                    message_object_trees=[flower.ObjectTree(object_id=message_id)],
-                ).SerializeToString(),
+        return [self._push(Parcel(message)) for message in messages]
+
+    def _push(self, parcel: Parcel) -> str:
+        push = flower.PushAppMessagesRequest(
+            messages_list=[parcel.envelope], message_object_trees=[parcel.tree]
+        )
+        pushed = flower.PushAppMessagesResponse.FromString(
+            self._call("push-messages", push.SerializeToString())
+        )
+        for object_id, content in parcel.objects(pushed.objects_to_push):
+            chunk = flower.PushObjectRequest(
+                node=_SUPERLINK, session_id=pushed.session_id, object_id=object_id, object_content=content
             )
-            message_ids.append(message_id)
-        return message_ids
+            if not flower.PushObjectResponse.FromString(
+                self._call("push-object", chunk.SerializeToString())
+            ).stored:
+                break  # the SuperLink has dropped the message, and pulling it will say so
+        return parcel.tree.object_id
+
+    def _fetch(self, object_id: str) -> bytes:
+        request = flower.PullObjectRequest(node=_SUPERLINK, object_id=object_id).SerializeToString()
+        return flower.PullObjectResponse.FromString(self._call("pull-object", request)).object_content
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         """Returns as soon as there is a reply, or with none after half a second."""
         request = flower.PullAppMessagesRequest(message_ids=message_ids).SerializeToString()
         answer = flower.PullAppMessagesResponse.FromString(self._call("pull-messages", request))
-        return [flower.message_from_proto(message) for message in answer.messages_list]
+        parcels = zip(answer.messages_list, answer.message_object_trees, strict=True)
+        return [unpack(envelope, tree, self._fetch) for envelope, tree in parcels]
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
         waiting, replies, began = set(self.push_messages(messages)), [], time.monotonic()

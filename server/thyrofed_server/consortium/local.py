@@ -10,12 +10,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from thyrofed.transport import MAX_MESSAGE_BYTES
+from thyrofed.transport import MAX_BODY_BYTES
 from thyrofed_server.consortium.gateway import Gateway, read_body
 from thyrofed_server.consortium.members import Members
 from thyrofed_server.consortium.superlink import SuperLink
 
-_RUNTIME = {"/v1/runtime/get-nodes", "/v1/runtime/push-messages", "/v1/runtime/pull-messages"}
+_RUNTIME = {
+    f"/v1/runtime/{route}"
+    for route in ("get-nodes", "push-messages", "pull-messages", "push-object", "pull-object")
+}
 
 
 class LocalPort:
@@ -36,7 +39,7 @@ class LocalPort:
                 raise HTTPException(401)
             await self._superlink.admit(self._members.joined())
             if scope["path"] in _RUNTIME:
-                await self._superlink.serve(request, await read_body(request, MAX_MESSAGE_BYTES), send)
+                await self._superlink.serve(request, await read_body(request, MAX_BODY_BYTES), send)
             elif scope["path"] == "/run":
                 await self._hold_run(request, send)
             else:

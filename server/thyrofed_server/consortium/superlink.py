@@ -1,15 +1,12 @@
-"""Flower's SuperLink, hosted in the server's own process, so that it can never be left behind.
-
-Payloads travel inside their messages. Flower's object store would cost twenty more requests an exchange,
-and three passes of SHA-256 on each leg; here it holds only an empty entry for each message.
-"""
+"""Flower's SuperLink, hosted in the server's own process, so that it can never be left behind."""
 
 import asyncio
+import gc
 import logging
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -19,15 +16,16 @@ from starlette.types import Message, Send
 
 from thyrofed.transport import LONG_POLL_S
 from thyrofed_server.consortium import flower
+from thyrofed_server.consortium.mail import Mail
 from thyrofed_server.consortium.members import Membership
 
 log = logging.getLogger("thyrofed")
+_COLLECT_AFTER, _CHUNK_WEIGHT = 80, 10  # requests; one with a chunk holds ten times the most of another
 REPLY_POLL_S = 0.5  # short, because the coordinator has a progress display to keep alive
-_MESSAGE_ID = re.compile("[0-9a-f]{64}")
 
 
 @dataclass
-class OpenRun:
+class HeldRun:
     """A Flower run, whose ServerApp is a `server run` process."""
 
     run_id: int
@@ -38,6 +36,7 @@ class OpenRun:
     nodes: dict[str, int]
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     reason: str = ""
+    collecting: set[str] = field(default_factory=set)  # the replies that its last pull was given
 
 
 class SuperLink:
@@ -45,11 +44,14 @@ class SuperLink:
         self.app, self._state = flower.superlink_app()
         # Innermost, so that Flower has parsed each request and authenticated its node.
         self.app.user_middleware.append(Middleware(BaseHTTPMiddleware, dispatch=self._dispatch))
-        self.runs: dict[int, OpenRun] = {}
+        self._mail = Mail(self._state)
+        self.runs: dict[int, HeldRun] = {}
         self._nodes: dict[tuple[str, str], int] = {}  # by name and public key
         # Flower's handlers run in threads. Under this condition's lock the state has one user at a time.
         self._changed = asyncio.Condition()
         self._closing = False
+        self._served = 0
+        gc.freeze()  # what has been imported need not be searched by each collection
 
     async def serve(self, request: Request, body: bytes, send: Send) -> None:
         """Have Flower answer a request whose body has been read.
@@ -57,12 +59,16 @@ class SuperLink:
         In one piece, because each of Flower's middlewares starts a task for every piece.
         """
         unread = [{"type": "http.request", "body": body}]
-        del body
 
         async def receive() -> Message:
             return unread.pop() if unread else await request.receive()
 
         await self.app(request.scope, receive, send)
+        # Those middlewares also leave each body in a reference cycle, which Python may ignore for long.
+        self._served += _CHUNK_WEIGHT if request.scope["path"].endswith("-object") else 1
+        if self._served >= _COLLECT_AFTER:
+            self._served = 0
+            gc.collect()
 
     async def admit(self, members: Mapping[str, Membership]) -> None:
         """Make the SuperLink's nodes exactly these members, and end the runs that lose one."""
@@ -77,7 +83,7 @@ class SuperLink:
                 log.info("%s is revoked.", name)
                 for run in list(self.runs.values()):
                     if node_id in run.nodes.values():
-                        self._end(run, f"{name} was revoked, so the study cannot go on with it.")
+                        self._end(run, f"{name} was revoked.")
             for name, key in wanted - self._nodes.keys():
                 self._nodes[name, key] = self._state.create_node(
                     flower.NOOP_FLWR_AID, flower.NOOP_ACCOUNT_NAME, key.encode(), 0, name=name
@@ -87,7 +93,7 @@ class SuperLink:
     def online(self) -> set[str]:
         return {node.name for node in self._state.get_node_info(statuses=[flower.NodeStatus.ONLINE])}
 
-    async def begin(self, study: str, out: str, sites: list[str]) -> OpenRun:
+    async def begin(self, study: str, out: str, sites: list[str]) -> HeldRun:
         state = self._state
         async with self._changed:
             run_id = state.create_run(
@@ -105,11 +111,11 @@ class SuperLink:
             record = state.task_token_store[task_id]
             record.active_until = record.active_until.replace(year=9000, day=1)
             nodes = {name: node_id for (name, _), node_id in self._nodes.items() if name in sites}
-            self.runs[run_id] = OpenRun(run_id, task_id, token, study, out, nodes)
+            self.runs[run_id] = HeldRun(run_id, task_id, token, study, out, nodes)
         log.info("Study %s began, writing to %s.", study, out)
         return self.runs[run_id]
 
-    async def end(self, run: OpenRun, reason: str) -> None:
+    async def end(self, run: HeldRun, reason: str) -> None:
         async with self._changed:
             self._end(run, reason)
             self._changed.notify_all()
@@ -122,7 +128,7 @@ class SuperLink:
                 self._end(run, "The server was stopped.")
             self._changed.notify_all()
 
-    def _end(self, run: OpenRun, reason: str) -> None:
+    def _end(self, run: HeldRun, reason: str) -> None:
         if self.runs.pop(run.run_id, None):
             self._state.stop_run(run.run_id)  # drops its messages, so that no site works on for nothing
             run.reason = reason
@@ -131,19 +137,32 @@ class SuperLink:
 
     async def _dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         asked = getattr(request.state, "protobuf_request", None)
+        is_fleet = request.url.path.startswith("/v1/fleet/")
         async with self._changed:
             match asked:
                 case flower.ActivateNodeRequest():
                     # Flower would refuse a site that was killed, until its last heartbeat ran out.
                     self._state.deactivate_node(self._state.get_node_id_by_public_key(asked.public_key) or 0)
-                case flower.PullMessagesRequest():
-                    await self._wait(lambda: self._offer_work(asked.node.node_id), LONG_POLL_S)
-                case flower.PullAppMessagesRequest():
-                    await self._wait(lambda: self._any_settled(list(asked.message_ids)), REPLY_POLL_S)
-                case flower.PushMessagesRequest() if not self._is_awaited(asked):
-                    return JSONResponse({"detail": "Nobody is waiting for this reply."}, 410)
+                case flower.PullMessagesRequest(node=node):
+                    await self._wait(lambda: self._has_news(node.node_id), LONG_POLL_S)
+                    self._mail.offer(node.node_id)
+                case flower.PullAppMessagesRequest(message_ids=ids):
+                    await self._wait(lambda: not ids or any(map(self._mail.is_settled, ids)), REPLY_POLL_S)
+                    ids[:] = [each for each in ids if not self._mail.is_arriving(each)]
+                case flower.PushMessagesRequest() if not self._mail.is_awaited(asked):
+                    return JSONResponse({}, HTTPStatus.GONE)
+                case flower.PullObjectRequest() | flower.PushObjectRequest() if (
+                    asked.run_id not in self.runs and is_fleet
+                ):
+                    return JSONResponse({}, HTTPStatus.GONE)
             response = await call_next(request)
-            self._drop_spent_entries()
+            answer = getattr(request.state, "protobuf_response", None)
+            for run in self.runs.values():
+                if isinstance(answer, flower.PullAppMessagesResponse) and run.token == request.headers.get(
+                    flower.TASK_TOKEN_HEADER
+                ):
+                    run.collecting = {tree.object_id for tree in answer.message_object_trees}
+                self._mail.drop_spent(run.run_id, keep=run.collecting)
             self._changed.notify_all()
         return response
 
@@ -152,37 +171,5 @@ class SuperLink:
             async with asyncio.timeout(limit_s):
                 await self._changed.wait_for(lambda: ready() or self._closing)
 
-    def _offer_work(self, node_id: int) -> bool:
-        """Whether the node has something to hear. A site asks for work only when it has none in hand, so
-        what it was given and has not answered was lost to a dropped link or a restart, and is due again."""
-        for message_id, message in self._state.message_ins_store.items():
-            answered = message_id in self._state.message_ins_id_to_message_res_id
-            if message.metadata.dst_node_id == node_id and not answered:
-                message.metadata.delivered_at = ""
-                return True
-        return node_id not in self._nodes.values()
-
-    def _any_settled(self, message_ids: list[str]) -> bool:
-        sent, answered = self._state.message_ins_store, self._state.message_ins_id_to_message_res_id
-        return not message_ids or any(each in answered or each not in sent for each in message_ids)
-
-    def _is_awaited(self, push: flower.PushMessagesRequest) -> bool:
-        """Flower believes the sender that a reply names, which would let one member answer for another."""
-        if len(push.messages_list) != 1 or len(push.message_object_trees) != 1:
-            return False
-        reply, tree = push.messages_list[0].metadata, push.message_object_trees[0]
-        question = self._state.message_ins_store.get(reply.reply_to_message_id)
-        return (
-            question is not None
-            and question.metadata.dst_node_id == reply.src_node_id == push.node.node_id
-            and tree == flower.ObjectTree(object_id=reply.message_id)
-            and _MESSAGE_ID.fullmatch(reply.message_id) is not None
-        )
-
-    def _drop_spent_entries(self) -> None:
-        state = self._state
-        for run_id in self.runs:
-            state.delete_sessions_in_run(run_id)
-            entries = state.object_store.run_objects_mapping.get(run_id, set())  # type: ignore[attr-defined]
-            for entry in entries - state.message_ins_store.keys() - state.message_res_store.keys():
-                state.object_store.delete(entry)
+    def _has_news(self, node_id: int) -> bool:
+        return self._mail.next_for(node_id) is not None or node_id not in self._nodes.values()
