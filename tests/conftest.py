@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from thyrofed.cli import main
+from thyrofed.systems import SYSTEMS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -45,3 +46,9 @@ def thyrofed(capsys):
         return Finished(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    """Registers the system of tests/toy_system.py."""
+    monkeypatch.setitem(SYSTEMS, "toy", "tests.toy_system:Toy")

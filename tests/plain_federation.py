@@ -17,6 +17,11 @@ class PlainFederation:
             for name, cases in cases_by_site.items()
         }
         self.asked = []
+        self.may_hold_rows = len(cases_by_site) == 1
+        rows = {
+            name: [case for case in cases if case.split == "train" and system.usable(case)]
+            for name, cases in cases_by_site.items()
+        }
         self._views = {
             (name, group): SiteView(
                 name=name,
@@ -24,6 +29,7 @@ class PlainFederation:
                 cases=[case for case in cases if group in ("all", case.split) and system.usable(case)],
                 min_patients=min_patients,
                 declared_patients=self.sites[name],
+                training_cases=rows,
             )
             for name, cases in cases_by_site.items()
             for group in ("train", "validation", "test", "all")

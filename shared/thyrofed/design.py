@@ -7,6 +7,8 @@ from thyrofed.errors import InputError
 from thyrofed.settings import suggest
 from thyrofed.study import Study
 
+POOLED = "pooled"  # the one site of the pooled arm, whose patients are named "site/patient"
+
 
 @dataclass(frozen=True)
 class Rotation:
@@ -24,7 +26,11 @@ def taking_part(study: Study, available: Collection[str]) -> tuple[str, ...]:
         for name in names:
             if name not in available:
                 raise InputError(f"{key}: there is no site '{name}'. {suggest(name, sorted(available))}")
-    return tuple(sorted({*(study.sites or available), *held_out}))
+    names = tuple(sorted({*(study.sites or available), *held_out}))
+    for name in names:
+        if name in (POOLED, "all", "each"):
+            raise InputError(f"'{name}' has a meaning of its own in studies and results. Rename that site.")
+    return names
 
 
 def rotations(study: Study, names: Collection[str]) -> list[Rotation]:

@@ -41,6 +41,10 @@ class Federation(Protocol):
     def min_patients(self) -> int:
         """The strictest of the sites' minimum counts."""
 
+    @property
+    def may_hold_rows(self) -> bool:
+        """Whether this is a federation of one whose rows every site finds in `training_cases`."""
+
     def sum(self, query: Query) -> Total:
         """The total of the sites' answers, masked so that no single one is seen.
 

@@ -51,6 +51,10 @@ def load_model(folder: Path) -> tuple[Model, Study]:
     """Open a model's folder, or the folder of the run that holds it."""
     if (folder / "model" / "model.json").is_file():
         folder = folder / "model"
+    if rotations := sorted([*folder.glob("without-*"), *folder.glob("model/without-*")]):
+        raise InputError(
+            f"{folder} has a model for each held-out center. Choose one, such as {rotations[0]}."
+        )
     try:
         description = json.loads((folder / "model.json").read_bytes())
         if description["format"] > FORMAT:

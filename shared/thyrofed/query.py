@@ -47,10 +47,13 @@ class SiteView:
     cases: Sequence[Case]
     min_patients: int
     declared_patients: int  # the training cohort's public size, whatever its labels and pixels
-    # Set when the answer must be differentially private: what the ledger is charged, and so what must be done.
+    # Set when the answer must be differentially private: what is charged, and so what must be done.
     mechanism: Mechanism | None = None
     noise_multiplier: float = 0.0  # with the mechanism's `relative_noise` already in it
     state: Arrays = field(default_factory=dict)  # what the last round of this training left here
+    # In a simulation without privacy, each site's training cases by the name that its federation of one has,
+    # for models that need the rows themselves. Empty anywhere else.
+    training_cases: Mapping[str, Sequence[Case]] = field(default_factory=dict)
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property

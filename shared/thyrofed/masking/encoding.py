@@ -61,8 +61,8 @@ class Scale(Strict):
         words, peak = np.empty(len(change), f"int{self.bits}"), 0.0
         for run, step in self._runs():
             steps = np.rint(change[run] * np.float64(weight / step))
-            peak = max(peak, steps.max(), -steps.min())
-            if not peak < 2.0**63:
+            peak = np.maximum(peak, np.maximum(steps.max(), -steps.min()))
+            if not peak < 2.0**63:  # also if it is not a number
                 raise OverflowError
             words[run] = steps.astype(np.int64)
         overflowed = peak >= 2 ** (self.bits - 1) // sites
@@ -70,7 +70,14 @@ class Scale(Strict):
 
     def decode(self, total: Words) -> tuple[NDArray[np.float32], float, float] | None:
         """The total weighted change, the total weight and the mean loss, or None if a site overflowed."""
+        if [(part.itemsize * 8, part.shape) for part in total] != [
+            (self.bits, (sum(self.lengths),)),
+            (64, (3,)),
+        ]:
+            raise ValueError("it has the wrong length")
         weight, weighted_loss, overflows = decode_statistics(total[1])
+        if weight <= 0:
+            raise ValueError("its weight is not positive")
         if overflows:
             return None
         change = total[0].view(f"int{self.bits}").astype(np.float32)

@@ -57,7 +57,10 @@ class Party:
                 raise MaskingError(f"the keys of {name} do not bear its signature") from None
             self._agreed[name] = agree(self._sealing, peer.sealing)
         count = len(self._members)
-        splits = (Shamir.split(threshold(count), count, seed) for seed in (self._self_seed, self._key_seed))
+        splits = (
+            Shamir.split(threshold(count), count, seed, ssss=False)
+            for seed in (self._self_seed, self._key_seed)
+        )
         shares = {name: a + b for name, (_, a), (_, b) in zip(sorted(self._members), *splits, strict=True)}
         self._held[self._name] = shares[self._name]
         return {

@@ -23,7 +23,8 @@ def unmask(
     position = {name: number for number, name in enumerate(sorted(members), 1)}
     holders = list(revealed)[: threshold(len(members))]
     for owner in keys:
-        seed = Shamir.combine([(position[name], bytes.fromhex(revealed[name][owner])) for name in holders])
+        shares = [(position[name], bytes.fromhex(revealed[name][owner])) for name in holders]
+        seed = Shamir.combine(shares, ssss=False)
         if owner in survivors:
             apply_mask(total, seed, subtract=True)
             continue

@@ -1,0 +1,68 @@
+"""The answers that a site has given in one run, so that asking again gives the same one and costs nothing."""
+
+import json
+import shutil
+from collections.abc import Sequence
+
+import safetensors.numpy
+
+from thyrofed.files import write_atomically
+from thyrofed.query import Arrays
+from thyrofed.refusals import Reason, Refused
+from thyrofed_client.accounting import Charge
+from thyrofed_client.database import Database
+from thyrofed_client.ledger import Ledger
+
+
+class Steps:
+    """The coordinator asks for a new step only once it has committed the last. So one answer is kept, and
+    the state of two rounds: the new one, and the one that it follows, in case the new one is not counted."""
+
+    def __init__(self, database: Database, run: str) -> None:
+        self._database, self._run = database, run
+        self._folder = database.folder / "runs" / run
+
+    def is_stored(self, step: str) -> bool:
+        return bool(self._database.run("SELECT 1 FROM steps WHERE step = ?", step))
+
+    def store(self, step: str, answer: Arrays, state: Arrays, query: str, charge: Charge | None) -> None:
+        """The files count only once the step's row exists, and that is written together with the charge."""
+        for kind, arrays in (("answer", answer), ("state", state)):
+            if arrays:
+                content = safetensors.numpy.save(arrays)
+                write_atomically(self._folder / f"{step}.{kind}", content, private=True)
+        with self._database.transaction():
+            self._database.run("INSERT INTO steps VALUES (?, ?, '[]')", step, self._run)
+            if charge:
+                Ledger(self._database).charge(self._run, query, charge)
+
+    def answer(self, step: str) -> Arrays:
+        path = self._folder / f"{step}.answer"
+        if not path.exists():
+            raise Refused(Reason.UNKNOWN_RUN)
+        return safetensors.numpy.load_file(path)
+
+    def state(self, step: str | None) -> Arrays:
+        path = self._folder / f"{step}.state"
+        return safetensors.numpy.load_file(path) if path.exists() else {}
+
+    def forget(self, kind: str, *, but: Sequence[str | None]) -> None:
+        for path in self._folder.glob(f"*.{kind}"):
+            if path.stem not in but:
+                path.unlink()
+
+    def survivors(self, step: str) -> tuple[str, ...]:
+        rows = self._database.run("SELECT survivors FROM steps WHERE step = ?", step)
+        return tuple(json.loads(rows[0][0])) if rows else ()
+
+    def bind(self, step: str, survivors: tuple[str, ...]) -> None:
+        """Two totals of one step over different sites would give away the sites that differ."""
+        if self.survivors(step) not in ((), survivors):
+            raise Refused(Reason.MASKING)
+        self._database.run(
+            "INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", step, self._run, json.dumps(survivors)
+        )
+
+    def end(self) -> None:
+        if self._folder.exists():
+            shutil.rmtree(self._folder)

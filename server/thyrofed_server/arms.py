@@ -1,0 +1,106 @@
+"""A study's design carried out: each held-out center, each arm, and their evaluation side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from thyrofed.design import POOLED, Rotation, trains_alone
+from thyrofed.errors import InputError
+from thyrofed.evaluation import Assessment, Candidate, evaluate
+from thyrofed.federation import TooFewPatients
+from thyrofed.model import Model
+from thyrofed.sections import Section
+from thyrofed.systems.base import Outcome, System
+from thyrofed_server.federation import GridFederation
+from thyrofed_server.open_run import OpenRun
+from thyrofed_server.results import RoundRecord
+
+
+@dataclass
+class Arms:
+    run: OpenRun
+    system: System
+    pool: Callable[[Rotation], OpenRun] | None
+    assessments: list[Assessment] = field(default_factory=list)
+    rounds: list[RoundRecord] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _local: dict[str, list[Candidate]] = field(default_factory=dict)  # the same whoever is held out
+
+    def eligible(self, rotation: Rotation) -> Rotation:
+        """The rotation without the sites that are too small to train. Raises if it cannot run."""
+        study, opened = self.run.study, self.run.opened
+        able = self.run.able(rotation.training, "train")
+        reasons = [_why_not(name, self.run) for name in rotation.training if name not in able]
+        if not rotation.training:
+            raise InputError("Every site is held out, so none is left to train.")
+        if len(rotation.training) == 1 and not trains_alone(study, rotation.training[0], opened):
+            raise InputError(
+                f"Only {rotation.training[0]} would train, so nothing could mask its updates. "
+                "Add a site, or name it under `sites` in the study to allow that."
+            )
+        need = study.quorum or min(2, len(rotation.training))
+        if len(able) < need:
+            raise InputError(" ".join([f"{len(able)} of the sites can train, and {need} must.", *reasons]))
+        for reason in reasons:
+            self.note(f"{reason} It takes no part in training.")
+        return Rotation(able, rotation.held_out)
+
+    def rotate(self, rotation: Rotation) -> Model:
+        """Train and evaluate every arm, and return the federated model."""
+        label, compare = rotation.label, self.run.study.compare
+        fed = GridFederation(self.run, rotation.training, "federated", label)
+        outcome = self._train(fed)
+        candidates = _candidates("federated", outcome)
+        if "pooled" in compare and self.pool:
+            pooled = GridFederation(self.pool(rotation), (POOLED,), POOLED, label)
+            candidates += _candidates(POOLED, self._train(pooled))
+        for name in rotation.training if "local" in compare else ():
+            if name not in fed.absent:
+                candidates += self._alone(name)
+        for name in sorted(fed.absent):
+            self.note(f"{name} was absent at the end of training, so its patients are not in the figures.")
+        self.run.progress.say(f"Evaluating, with {label} held out." if label else "Evaluating.")
+        self.assessments.append(evaluate(fed, candidates, cohort="internal", held_out=label))
+        if label:
+            external = GridFederation(self.run, rotation.held_out, "external", label)
+            self.assessments.append(evaluate(external, candidates, cohort="external", held_out=label))
+        suffix = f" (without {label})" if self.run.study.held_out == ("each",) else ""
+        for section in self.system.describe(fed, outcome):
+            self.sections.append(section.model_copy(update={"title": section.title + suffix}))
+        return outcome.model
+
+    def _train(self, fed: GridFederation) -> Outcome:
+        outcome = self.system.run(fed)
+        self.rounds += fed.rounds
+        return outcome
+
+    def _alone(self, name: str) -> list[Candidate]:
+        if name not in self._local:
+            arm = f"local:{name}"
+            try:
+                self._local[name] = _candidates(arm, self._train(GridFederation(self.run, (name,), arm)))
+            except TooFewPatients as error:
+                self._local[name] = []
+                self.note(f"{name} cannot train alone: {error}")
+        return self._local[name]
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            self.run.progress.say(text)
+
+
+def _candidates(arm: str, outcome: Outcome) -> list[Candidate]:
+    return [
+        Candidate(arm, name, model) for name, model in ({"final": outcome.model} | outcome.members).items()
+    ]
+
+
+def _why_not(name: str, run: OpenRun) -> str:
+    site = run.opened[name]
+    if site.has_protected and not run.study.privacy:
+        return f"The training patients of {name} are protected, so only a study with `privacy` may read them."
+    usable = (
+        "" if run.study.privacy else f" with a '{run.study.target}' label and cases that the study can use"
+    )
+    return f"{name} has fewer than {site.min_patients} training patients (its min_patients){usable}."

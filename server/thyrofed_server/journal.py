@@ -1,0 +1,110 @@
+"""The finished steps of a run. Resuming calls the system again, and answers it from here."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from thyrofed import wire
+from thyrofed.errors import InputError, ThyrofedError
+from thyrofed.files import write_atomically
+from thyrofed.protocol import Ask, Id, Opened
+from thyrofed.settings import Strict, checked
+from thyrofed.study import Study
+
+FORMAT = 1
+
+
+class Manifest(Strict):
+    format: int = FORMAT
+    run: Id
+    study: Study
+    opened: dict[str, Opened] = {}  # set once every site has agreed
+    started: float = 0.0
+    finished: bool = False
+
+
+class Journal:
+    def __init__(self, out: Path, study: Study) -> None:
+        self._folder = out / "journal"
+        self._path = self._folder / "run.json"
+        if out.exists() and not self._folder.is_dir() and (out.is_file() or any(out.iterdir())):
+            raise InputError(f"{out} holds other files. Give --out a new or empty folder.")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._out, self._study = out, study
+        self._lock = FileLock(self._folder / "lock")
+        self.manifest = Manifest(run=secrets.token_hex(16), study=study)
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Take the folder, and go on with the run in it if that has begun."""
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{self._out} is in use by a run that is going on.") from None
+        try:
+            self._resume()
+            yield
+        finally:
+            self._lock.release()
+
+    def update(self, **changes: object) -> None:
+        self.manifest = self.manifest.model_copy(update=changes)
+        write_atomically(self._path, self.manifest.model_dump_json(indent=2))
+
+    def load(self, step: str, kind: type[wire.Record]) -> wire.Record | None:
+        path = self._folder / f"{step}.step"
+        try:
+            return wire.unpack(path.read_bytes(), [kind]) if path.exists() else None
+        except ValueError:
+            raise ThyrofedError(f"{path} is damaged. Start the run again in a new folder.") from None
+
+    def save(self, step: str, record: BaseModel) -> None:
+        write_atomically(self._folder / f"{step}.step", wire.pack(record))
+
+    def recall(self, step: str, kind: type[wire.Record], work: Callable[[], wire.Record]) -> wire.Record:
+        record = self.load(step, kind)
+        if record is None:
+            record = work()
+            self.save(step, record)
+        return record
+
+    def list_step(self, ask: Ask, sites: tuple[str, ...]) -> None:
+        facts: dict[str, object] = {
+            "step": ask.step,
+            "position": ask.position,
+            "query": ask.query,
+            "mode": ask.mode,
+        }
+        facts |= {"sites": sites, "bits": ask.scale.bits if ask.scale else 64}
+        with (self._folder / "steps.jsonl").open("a") as file:
+            print(json.dumps(facts), file=file)
+
+    def finish(self) -> None:
+        """Keep the list of steps, but not their totals, which the coordinator no longer needs."""
+        self.update(finished=True)
+        for path in [*self._folder.glob("*.step"), *self._folder.glob(".*.tmp")]:
+            path.unlink()
+
+    def _resume(self) -> None:
+        if not self._path.exists():
+            return
+        try:
+            found = checked(Manifest, json.loads(self._path.read_bytes()), self._path)
+        except ValueError:
+            raise ThyrofedError(f"{self._path} is damaged. Start the run again in a new folder.") from None
+        if found.format > FORMAT:
+            raise InputError(f"{self._out} was written by a newer thyrofed. Upgrade to open it.")
+        if found.study == self._study and found.opened:
+            self.manifest = found
+        elif found.finished or any(self._folder.glob("*.step")):
+            before, now = dict(found.study), dict(self._study)
+            changed = ", ".join(key for key in now if before[key] != now[key])
+            raise InputError(
+                f"{self._out} holds a run of another study (changed: {changed}). "
+                "Repeat the first command to resume it, or give --out a new folder."
+            )

@@ -1,0 +1,143 @@
+"""Federated averaging (McMahan et al. 2017) of one network, with a checkpoint after each round."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyrofed.blobs import Blob
+from thyrofed.errors import ThyrofedError
+from thyrofed.federation import Stage, Weights
+from thyrofed.masking.encoding import Scale
+from thyrofed.protocol import Ask, make_id
+from thyrofed.settings import Strict
+from thyrofed.study import Names
+from thyrofed_server.open_run import OpenRun
+from thyrofed_server.results import RoundRecord
+from thyrofed_server.sums import Attendance, add_up
+
+Validate = Callable[[Stage, Weights, str, set[str]], tuple[float | None, set[str]]]
+
+
+class Checkpoint(Strict):
+    """Of the weights it holds only the averaged tensors: the latest, and the best."""
+
+    weights: Weights
+    best: Weights
+    scale: Scale
+    absent: Names
+    follows: dict[str, str] = {}
+    rounds: tuple[RoundRecord, ...] = ()
+    validated: bool = True
+
+
+@dataclass(frozen=True)
+class Training:
+    of: OpenRun
+    names: tuple[str, ...]
+    stage: Stage
+    position: str
+    arm: str
+    held_out: str | None
+
+    def run(self, validate: Validate, absent: Collection[str], title: str) -> Checkpoint:
+        journal, step = self.of.journal, make_id(self.of.id, self.position, self.stage.name)
+        point = journal.load(step, Checkpoint) or self._start(absent)
+        self.of.progress.update(title, len(point.rounds), self.stage.rounds)
+        while len(point.rounds) < self.stage.rounds or not point.validated:
+            if point.validated:
+                point = self._round(point)
+                # Before validation: once a site is asked the next query, it forgets its last answer.
+                journal.save(step, point)
+            point = self._validated(point, validate)
+            self.of.progress.update(title, len(point.rounds), self.stage.rounds, _result(point.rounds[-1]))
+        if point.weights:
+            journal.save(step, point.model_copy(update={"weights": {}}))
+        return point
+
+    def _start(self, absent: Collection[str]) -> Checkpoint:
+        weights = {name: self.stage.start[name] for name in self.stage.averaged}
+        if any(blob.array.dtype.kind != "f" for blob in weights.values()):
+            raise ValueError("integer buffers must not be averaged")
+        flat = np.concatenate([blob.array.ravel() for blob in weights.values()])
+        lengths = self.stage.segments or [blob.array.size for blob in weights.values()]
+        patients = sum(self.of.opened[name].declared_patients for name in self.names)
+        # With no earlier total to go by, the first round travels in 32 bits, on the weights' own scale.
+        scale = Scale.around(np.maximum(np.abs(flat), 1) * 4 * patients, lengths, len(self.names))
+        return Checkpoint(
+            weights=weights, best=weights, scale=scale.model_copy(update={"bits": 32}), absent=absent
+        )
+
+    def _round(self, point: Checkpoint) -> Checkpoint:
+        number = len(point.rounds)
+        query = self.stage.query(self.stage.start | point.weights, number)
+        position = f"{self.position}/round {number + 1}"
+        ask = self.of.sum_of(query, position, self.names, scale=point.scale, follows=point.follows)
+        change, weight, loss, sites = self._sum(ask, point.scale, self.of.quorum_of(ask.sites, point.absent))
+        weights, start = {}, 0
+        for name, blob in point.weights.items():
+            old = blob.array
+            moved = old + change[start : start + old.size].reshape(old.shape) / weight
+            if not np.isfinite(moved).all():
+                raise ThyrofedError(f"Training diverged in round {number + 1}. Try a lower learning rate.")
+            weights[name], start = Blob(moved.astype(old.dtype, copy=False)), start + old.size
+        absent = tuple(name for name in ask.sites if name not in sites)
+        record = RoundRecord(
+            arm=self.arm,
+            held_out=self.held_out,
+            stage=self.stage.name,
+            round=number + 1,
+            sites=sites,
+            absent=absent,
+            loss=None if self.of.study.privacy else loss,
+        )
+        return Checkpoint(
+            weights=weights,
+            best=point.best,
+            scale=Scale.around(change, point.scale.lengths, len(ask.sites)),
+            absent=absent,
+            follows=point.follows | dict.fromkeys(sites, ask.step),
+            rounds=(*point.rounds, record),
+            validated=False,
+        )
+
+    def _sum(
+        self, ask: Ask, scale: Scale, attendance: Attendance
+    ) -> tuple[NDArray[np.float32], float, float, tuple[str, ...]]:
+        words, sites = add_up(self.of.exchange, ask, attendance)
+        self.of.journal.list_step(ask, sites)
+        try:
+            total = scale.decode(words)
+        except ValueError as error:
+            raise ThyrofedError(f"The sites' total for {ask.position} is not usable: {error}.") from None
+        if total is not None:
+            return *total, sites
+        if scale.bits == 64:
+            raise ThyrofedError(f"Training diverged in {ask.position}. Try a lower learning rate.")
+        wider = scale.widened()
+        return self._sum(ask.model_copy(update={"scale": wider}), wider, Attendance.of_all(sites))
+
+    def _validated(self, point: Checkpoint, validate: Validate) -> Checkpoint:
+        *earlier, last = point.rounds
+        position = f"{self.position}/validation {last.round}"
+        score, absent = validate(self.stage, self.stage.start | point.weights, position, set(point.absent))
+        to_beat = next((record.validation for record in earlier if record.kept), None)
+        kept = to_beat is None or (score is not None and score >= to_beat)
+        if kept:
+            earlier = [record.model_copy(update={"kept": False}) for record in earlier]
+        changes = {
+            "best": point.weights if kept else point.best,
+            "absent": tuple(sorted(absent)),
+            "rounds": (*earlier, last.model_copy(update={"validation": score, "kept": kept})),
+            "validated": True,
+        }
+        return point.model_copy(update=changes)
+
+
+def _result(record: RoundRecord) -> str:
+    parts = [] if record.loss is None else [f"loss {record.loss:.3f}"]
+    parts.append(
+        "validation undefined" if record.validation is None else f"validation {record.validation:.3f}"
+    )
+    return ", ".join(parts + [f"without {name}" for name in record.absent])

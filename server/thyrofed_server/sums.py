@@ -1,0 +1,89 @@
+"""Adding up the sites' answers to one step, as they arrive, masked or not."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from thyrofed.errors import ThyrofedError
+from thyrofed.masking.encoding import Words
+from thyrofed.masking.masks import threshold
+from thyrofed.masking.unmask import unmask
+from thyrofed.protocol import Advertised, Ask, Collect, Contribution, Reveal, Share, Shares
+from thyrofed_server.exchange import Exchange, SiteRestarted
+
+REVEAL_GRACE_S = 5.0
+
+
+@dataclass(frozen=True)
+class Attendance:
+    """Whom to ask, how many of them must answer, and how long to wait for the others then."""
+
+    invited: tuple[str, ...]
+    need: int
+    deadline_s: float = 0.0
+
+    @classmethod
+    def of_all(cls, sites: tuple[str, ...]) -> "Attendance":
+        return cls(sites, len(sites))
+
+
+def add_up(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[Words, tuple[str, ...]]:
+    """The total, and the sites that are in it."""
+    if ask.mode == "clear":
+        requests = dict.fromkeys(attendance.invited, ask)
+        return _running_sum(exchange.ask(requests, Contribution, attendance.need, attendance.deadline_s))
+    while True:
+        with suppress(SiteRestarted):
+            return _masked_sum(exchange, ask, attendance)
+
+
+def _masked_sum(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[Words, tuple[str, ...]]:
+    patience = attendance.need, attendance.deadline_s
+    adverts = dict(exchange.ask(dict.fromkeys(attendance.invited, ask), Advertised, *patience))
+    # After a crash, the sites may have unmasked this step already. They will do so for the same set only.
+    for bound, _ in Counter(advert.survivors for advert in adverts.values() if advert.survivors).most_common(
+        1
+    ):
+        if attendance != Attendance.of_all(bound) and (
+            set(bound) != adverts.keys() or attendance.need < len(bound)
+        ):
+            return _masked_sum(exchange, ask, Attendance.of_all(bound))
+    keys = {name: advert.keys for name, advert in adverts.items()}
+
+    shares = {name: Share(run=ask.run, key=own.masking, keys=keys) for name, own in keys.items()}
+    sealed = dict(exchange.ask(shares, Shares, *patience))
+    keys = {name: keys[name] for name in sealed}
+
+    collects = {
+        name: Collect(
+            run=ask.run, key=own.masking, sealed={n: sealed[n].shares[name] for n in keys if n != name}
+        )
+        for name, own in keys.items()
+    }
+    total, survivors = _running_sum(exchange.ask(collects, Contribution, *patience))
+
+    reveals = {name: Reveal(run=ask.run, key=keys[name].masking, survivors=survivors) for name in survivors}
+    grace = min(REVEAL_GRACE_S, attendance.deadline_s or REVEAL_GRACE_S)
+    revealed = exchange.ask(reveals, Shares, threshold(len(ask.sites)), grace)
+    unmask(total, ask.sites, keys, survivors, {name: reply.shares for name, reply in revealed})
+    return total, survivors
+
+
+def _running_sum(contributions: Iterable[tuple[str, Contribution]]) -> tuple[Words, tuple[str, ...]]:
+    total: Words = []
+    sites: list[str] = []
+    for name, contribution in contributions:
+        words = [blob.array for blob in contribution.words]
+        layout = [(part.dtype, part.shape) for part in words]
+        if not words or any(dtype.kind != "u" for dtype, _ in layout):
+            raise ThyrofedError(f"The site {name} sent an answer in the wrong number format.")
+        if not sites:
+            total = words
+        elif layout != [(part.dtype, part.shape) for part in total]:
+            raise ThyrofedError(f"The sites {sites[0]} and {name} sent answers of different lengths.")
+        else:
+            for so_far, part in zip(total, words, strict=True):
+                so_far += part
+        sites.append(name)
+    return total, tuple(sorted(sites))
