@@ -160,3 +160,8 @@ def test_a_score_that_is_not_a_number_is_not_ranked():
     sites["b"][0][0, 3] = np.nan
     with pytest.raises(ThyrofedError, match="no probability"):
         internal(federation(sites))
+
+
+def test_models_that_rank_alike_do_not_differ():
+    sites = {name: (scores[[0, 0]], *rest) for name, (scores, *rest) in three_sites().items()}
+    assert {(test.difference, test.p) for test in internal(federation(sites)).comparisons} == {(0, 1)}

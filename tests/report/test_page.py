@@ -90,3 +90,12 @@ def test_privacy_says_what_holds_and_for_whom():
 
 def test_learning_curves_include_the_sites_that_trained_alone():
     assert "Each site alone" in Page(sample(held_out=["oslo"])).text
+
+
+def test_a_systems_table_aligns_its_numbers_and_loses_no_small_one():
+    rows = (("a", 75.0, 0.5), ("b", 8.26, 0.00002), ("c", None, 12000))
+    section = Section(title="Own", columns=("name", "rate", "p"), rows=rows, bars="rate")
+    page = Page(sample(sections=[section]))
+    assert "a 75.0 0.500 b 8.3 2e-05 c undefined 12,000" in page.text
+    widths = [attributes["style"] for _, attributes in page.elements if attributes.get("class") == "bar"]
+    assert widths == ["width: 100.0%", "width: 11.0%", "width: 0.0%"]

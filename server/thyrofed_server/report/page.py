@@ -1,5 +1,7 @@
 """report.html: one file, with no script and nothing fetched from elsewhere."""
 
+from itertools import zip_longest
+
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -22,6 +24,7 @@ def render_page(results: Results) -> str:
         "charts": charts,
         "findings": findings,
         "bar_lengths": _bar_lengths,
+        "zip_longest": zip_longest,
     }
     environment.filters |= {"percent": wording.percent, "signed": wording.signed}
     tried = trials(results)

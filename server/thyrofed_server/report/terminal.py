@@ -26,10 +26,11 @@ def print_results(results: Results) -> None:
         table = _table("Each site, held out in turn", results.unit)
         for trial in external:
             _add(table, str(trial.held_out), trial.pooled)
-        console.print(table)
+        console.print("", table)
     else:
         for trial in reversed(tried):
-            console.print(_trial_table(trial, results.unit))
+            console.print("", _trial_table(trial, results.unit))
+    console.print()
     console.print(_printable(findings.headline(results, tried)[0]), style="bold")
     if results.privacy:
         most = max(record.epsilon for record in results.privacy)
@@ -42,7 +43,12 @@ def print_results(results: Results) -> None:
 
 def _table(title: str, unit: str) -> Table:
     table = Table(
-        title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+        title=title,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
     )
     table.add_column("Site", overflow="fold")
     for header in (_printable(unit.capitalize()), "AUC (95% CI)", "Sens.", "Spec."):
@@ -59,9 +65,7 @@ def _trial_table(trial: Trial, unit: str) -> Table:
     for row in trial.rows:
         _add(table, trial.name_of(row), row, style="bold" if row is trial.rows[-1] else "")
     for contest in trial.rivals:
-        _add(
-            table, f"  vs {model_name(contest.theirs)}", contest.theirs, p_value(contest.test.p), style="dim"
-        )
+        _add(table, f"vs {model_name(contest.theirs)}", contest.theirs, p_value(contest.test.p), style="dim")
     return table
 
 

@@ -39,9 +39,13 @@ def with_interval(value: float | None, interval: Interval | None, prefix: str = 
     return decimal(value) + (f" ({prefix}{interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
 
 
-def cell(value: Cell) -> str:
+def cell(value: Cell, column: Sequence[Cell] = ()) -> str:
+    """Fractions get as many decimals as show three digits of the largest in their `column`, so they align."""
     if isinstance(value, float):
-        return f"{value:z,.0f}" if abs(value) >= 1000 else f"{value:z.3g}"
+        largest = max(abs(each) for each in (value, *column) if isinstance(each, float))
+        decimals = min(max(2 - math.floor(math.log10(largest or 1)), 0), 6)
+        too_small = 0 < abs(value) < 10**-decimals / 2
+        return f"{value:.2g}" if too_small else f"{value:z,.{decimals}f}"
     return UNDEFINED if value is None else f"{value:,}" if isinstance(value, int) else value
 
 

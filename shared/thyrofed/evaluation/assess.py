@@ -123,6 +123,8 @@ def _comparison(key: Key, first: Area, other: Area) -> Comparison:
     if first.auc is None or other.auc is None:
         return Comparison(**key)
     difference, error = first.auc - other.auc, other.difference_error
+    if error == difference == 0:  # the two rank every case alike
+        return Comparison(**key, difference=0, difference_ci=(0, 0), z=0, p=1)
     if not error:
         return Comparison(**key, difference=difference)
     z = difference / error

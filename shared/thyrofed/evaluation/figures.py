@@ -23,7 +23,7 @@ def bin_sums(scores: Floats, labels: NDArray[np.bool_], edges: Edges) -> Floats:
 def coarsen(sums: Floats, most: int) -> Floats:
     """`bin_sums` in at most `most` bins, of about equal numbers of cases."""
     cases = sums[0] + sums[1]
-    return regroup(sums, merge_bins(cases, np.ceil(cases.sum() / most)))
+    return regroup(sums, merge_bins(cases, cases.sum() // (most + 1) + 1))
 
 
 @dataclass(frozen=True)
