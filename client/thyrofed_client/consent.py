@@ -3,8 +3,6 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
-import yaml
-
 from thyrofed import evaluation
 from thyrofed.design import rotations, trainings, trains_alone
 from thyrofed.identity import fingerprint
@@ -48,11 +46,8 @@ def describe(proposal: Proposal, site: Site, pins: Mapping[str, str]) -> str:
             textwrap.fill(i, 100, initial_indent="  - ", subsequent_indent="    ")
             for i in dict.fromkeys(items)
         ]
-    # YAML escapes control characters, with which a study could otherwise rewrite the screen.
-    settings = yaml.safe_dump(
-        study.model_dump(mode="json"), sort_keys=False, default_flow_style=None, width=96
-    )
-    text = "\n".join([*lines, "", "Settings:", textwrap.indent(settings, "  ")])
+    text = "\n".join([*lines, "", "Settings:", textwrap.indent(study.as_yaml(), "  ")])
+    # With control characters, a study could rewrite the screen.
     return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import yaml
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
@@ -66,7 +65,7 @@ def _conduct(grid: Grid, job: Job, journal: Journal) -> Results:
         progress.say(f"Resuming the run in {job.out}.")
     else:
         journal.update(started=time.time())
-    write_atomically(job.out / "study.yaml", yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False))
+    write_atomically(job.out / "study.yaml", study.as_yaml())
     # A member who joined after the run began is not in it, and one who was revoked is named as missing.
     named = study.model_copy(update={"sites": tuple(journal.manifest.opened) or study.sites})
     members = {name: job.members[name] for name in taking_part(named, job.members)}

@@ -27,7 +27,8 @@ class Model(Strict):
     @property
     def digest(self) -> str:
         """Names the scores that the model gives, so the threshold is no part of it."""
-        return hashlib.sha256(self.model_dump_json(exclude={"threshold"}).encode()).hexdigest()
+        content = self.model_dump(mode="json", exclude={"threshold"})
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def at_threshold(self, threshold: float) -> Self:
         return self.model_copy(update={"threshold": threshold})

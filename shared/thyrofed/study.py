@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+import yaml
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked, parse_yaml, read_yaml
@@ -53,17 +55,30 @@ class Study(Strict):
     compare: Annotated[tuple[Literal["local", "pooled"], ...], BeforeValidator(_as_list)] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)
 
+    @field_validator("held_out")
+    @classmethod
+    def _each_stands_alone(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if "each" in names and len(names) > 1:
+            raise ValueError("give `each` or the names of sites, not both")
+        return names
+
     @property
     def digest(self) -> str:
         """Names the study's content. A site's approval is for this digest."""
         return hashlib.sha256(json.dumps(self.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
+
+    def as_yaml(self) -> str:
+        content = self.model_dump(mode="json", exclude=set() if self.privacy else {"privacy"})
+        return yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     """Read a study, apply overrides such as `training.rounds=3`, and fill in its preset's values."""
     from thyrofed.systems import system_for  # the systems import this module
 
-    content = {"name": path.stem} | read_yaml(path)
+    content = {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("-._")[:64]} | read_yaml(path)
+    if content.get("privacy", True) is None:  # its lines may have lost their indentation
+        raise InputError(f"{path}: `privacy` is empty. Give it an epsilon, or remove the key.")
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals:
