@@ -1,5 +1,44 @@
 """`thyrofed predict`."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from thyrofed.errors import InputError
+
 app = typer.Typer()
+
+
+@app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="MODEL", help="A run's `model` folder.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders or a case table.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where the predictions go.")],
+) -> None:
+    """Score new cases with a trained model, offline. One that fails has its cause in `error`."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from thyrofed.model import load_model
+    from thyrofed.spreadsheet import write_csv
+    from thyrofed.systems import system_for
+
+    if out.is_dir() or out.suffix.lower() != ".csv":
+        raise InputError(f"--out {out}: give the name of a .csv file.")
+    if out.exists() and any(Path(given).exists() and out.samefile(given) for given in inputs):
+        raise InputError(f"--out {out} is one of the inputs, and would be overwritten. Choose another name.")
+    model, study = load_model(folder)
+    scored = system_for(study).predict(model, inputs)
+    console = Console(stderr=True)
+    rows = list(track(scored, "Scoring", console=console, transient=True, disable=not console.is_terminal))
+    own = dict.fromkeys(key for row in rows for key in row if key != "error")
+    write_csv(out, rows, ["input", "probability", "prediction", *own, "error"])
+    failed = [row for row in rows if row.get("error")]
+    first = f"{failed[0]['input']}: {failed[0]['error']}" if failed else "The inputs hold no cases."
+    if len(failed) == len(rows):
+        raise InputError(f"Nothing could be scored. {first}")
+    print(f"Scored {len(rows) - len(failed)} of {len(rows)} cases into {out}.")
+    if failed:
+        print(f"{len(failed)} failed, and the `error` column says why. The first is {first}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Torch modules, and their weights as the flat vectors that travel."""

@@ -1,0 +1,1 @@
+"""Local training at a site, plain and differentially private."""
