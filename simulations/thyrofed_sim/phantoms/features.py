@@ -10,7 +10,7 @@ import yaml
 from thyrofed.files import write_atomically
 from thyrofed.systems.llr_rf.schema import PAPER, RATIO
 
-# The paper's counts of benign and of malignant nodules (its Table 6), in the order of the schema's categories.
+# The paper's counts of benign and of malignant nodules (its Table 6), in the schema's order.
 COUNTS = {
     "shape": ((258, 89), (526, 685)),
     "margin": ((180, 167), (189, 1022)),
@@ -64,18 +64,11 @@ def nodule_rows(patients: int, prevalence: float, seed: int) -> list[dict[str, s
 def write_demo(out: Path) -> None:
     for seed, (name, (patients, prevalence)) in enumerate(SITES.items()):
         rows = nodule_rows(patients, prevalence, seed)
-        features: dict[str, object] = {"table": f"../data/{name}.csv"}
-        if name == "west":  # to show how a hospital maps its own header and words
-            words = {"smooth": "regular", "lobulated": "irregular"}
-            features |= {"columns": {"margin": "contour"}, "words": {"margin": words}}
-            theirs = {ours: word for word, ours in words.items()}
-            for row in rows:
-                row["contour"] = theirs.get(row.pop("margin"), "")
         table = io.StringIO()
         writer = csv.DictWriter(table, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
         write_atomically(out / "data" / f"{name}.csv", table.getvalue().encode("utf-8-sig"))
-        site = {"name": name, "synthetic": True, "features": features}
+        site = {"name": name, "synthetic": True, "features": {"table": f"../data/{name}.csv"}}
         write_atomically(out / "sites" / f"{name}.yaml", yaml.safe_dump(site, sort_keys=False))
     write_atomically(out / "study.yaml", STUDY)

@@ -36,10 +36,11 @@ class StumpCounts(Part):
         count, _, classes, width = self.shape
         inside = self.repeats.fitting(site, np.arange(1, count + 1))
         if self.merged is None or self.table is None:
-            weights, labels = inside * shares(site), np.zeros(len(codes), bool)
+            labels = np.zeros(len(codes), bool)
+            weights = inside * shares(site)
         else:
-            signs, labels = 2.0 * site.labels - 1, site.labels
-            weights = inside * np.exp(-signs * margins(self.table.array, codes) / 2)
+            labels = site.labels
+            weights = inside * np.exp((0.5 - labels) * margins(self.table.array, codes))
         total = np.empty(self.shape)
         rows = (np.arange(count)[:, None] * classes + labels) * width
         for index, bins in enumerate(codes.T):
@@ -63,7 +64,7 @@ def adaboost(encoding: Encoding, repeats: Repeats, rounds: int, minimum: int) ->
         above = below[..., -1:] - below
         # Rounded, so that equally good stumps tie however the sites' sums were rounded.
         leads = ((np.abs(below) + np.abs(above)) / weights.sum(axis=(2, 3))[..., None]).round(5)
-        column, cut = np.divmod(leads.reshape(len(each), -1).argmax(axis=1), table.shape[2])
+        column, cut = np.divmod(leads.reshape(len(each), -1).argmax(axis=1), encoding.bins.max())
         say = np.arctanh(leads[each, column, cut].clip(max=0.98))
         is_above = merged.array[each, column] > cut[:, None]
         sides = np.where(is_above, above[each, column, cut, None], below[each, column, cut, None])

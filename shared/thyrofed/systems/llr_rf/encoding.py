@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from thyrofed.query import SiteView
 from thyrofed.settings import Strict
 from thyrofed.systems.llr_rf.schema import Cell, Feature
-from thyrofed.systems.llr_rf.steps import Floats, Indices, Mask
+from thyrofed.systems.llr_rf.steps import Floats, Indices
 
 
 class Characteristic(Strict):
@@ -43,7 +44,8 @@ class Characteristic(Strict):
                 " or ".join([*level, "other"] if index == self.unlisted else level)
                 for index, level in enumerate(self.levels)
             ]
-        return [f"≤ {edge:g}" for edge in self.edges] + [f"> {self.edges[-1]:g}"]
+        inner = [f"> {low:g} and ≤ {high:g}" for low, high in pairwise(self.edges)]
+        return [f"≤ {self.edges[0]:g}", *inner, f"> {self.edges[-1]:g}"]
 
     @property
     def column_names(self) -> list[str]:
@@ -113,13 +115,12 @@ class Table:
 
     encoding: Encoding
     values: Floats  # (characteristics, rows), missing ones filled
-    known: Mask
 
     @classmethod
     def read(cls, encoding: Encoding, rows: Sequence[Mapping[str, str]]) -> "Table":
         values = np.array([c.values(read_column(c.feature, rows)) for c in encoding.characteristics])
         fills = np.array([[c.fill] for c in encoding.characteristics])
-        return cls(encoding, np.where(np.isnan(values), fills, values), ~np.isnan(values))
+        return cls(encoding, np.where(np.isnan(values), fills, values))
 
     @classmethod
     def at(cls, site: SiteView, encoding: Encoding) -> "Table":

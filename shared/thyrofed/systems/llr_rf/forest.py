@@ -20,8 +20,8 @@ _CELLS = 2**16
 
 @dataclass(frozen=True)
 class Forest:
-    """`tensors` has, by node: the `characteristics` tested, the `cuts`, the `left` child (the right one is next)
-    and `votes` in halves, so that a tie is 1; and the trees' `roots`."""
+    """By node, `tensors` has the `characteristics` tested, the `cuts`, the `left` child (the right one is
+    next) and the `votes`, in halves so that a tie is 1. By tree, it has the `roots`."""
 
     tensors: Weights
     importances: Floats  # by characteristic: the decrease in Gini impurity, added over all splits
@@ -66,7 +66,7 @@ class Grower:
             tries = mtry[wave]
             roots.append(count + np.arange(len(tries)))
             levels: tuple[Level, ...] = ()
-            # A root that cannot be split has had no label counted, and votes with the majority of all patients.
+            # A root that cannot be split has had no label counted, so it votes with the overall majority.
             votes = np.full(len(tries), np.sign(self.prevalence - 0.5) + 1)
             usable = np.ones((len(tries), len(importances)), bool)
             while len(tries):
@@ -183,7 +183,7 @@ def _merge(patients: Floats, widths: Indices, minimum: int) -> tuple[Mask, Indic
     offsets = widths.cumsum() - widths
     for width in np.flatnonzero(np.bincount(widths)[1:]) + 1:
         alike = np.flatnonzero(widths == width)
-        for block in slices(len(alike), width, 4 * _CELLS):
+        for block in slices(len(alike), int(width), 4 * _CELLS):
             cells = offsets[alike[block], None] + np.arange(width)
             numbers = merged_numbers(patients[cells], minimum)
             starts[cells[:, 1:]] = np.diff(numbers) > 0

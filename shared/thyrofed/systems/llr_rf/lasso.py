@@ -65,7 +65,7 @@ def select(regression: Regression, prevalence: float, penalties: int, keep_share
 def one_standard_error(losses: Floats, rows: Floats) -> Indices:
     """For each repeat, the first penalty whose held-out loss is within one standard error of the least.
 
-    Both arrays are (folds, repeats, penalties), and the penalties fall. Folds weigh by their rows, as in glmnet.
+    Both arrays are (folds, repeats, penalties), and the penalties fall. Folds weigh by their rows.
     """
     mean = losses.sum(axis=0) / rows.sum(axis=0)
     error = np.sqrt(np.average((losses / rows - mean) ** 2, axis=0, weights=rows) / (len(losses) - 1))

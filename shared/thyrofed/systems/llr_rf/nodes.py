@@ -55,7 +55,7 @@ class _Bags:
 def _last_alike(keys: NDArray[np.integer]) -> NDArray[np.int32]:
     last = np.empty(keys.max(initial=0) + 1, np.int32)
     last[keys] = np.arange(len(keys), dtype=np.int32)
-    return last[keys]
+    return np.asarray(last[keys])
 
 
 @dataclass
@@ -121,7 +121,7 @@ class _InNodes(Part):
                     yield block, entries[used], offsets.ravel()[slot:][nodes[used]] + bins
 
 
-def _add(total: Floats, cells: Indices, weights: NDArray[np.uint8] | None = None) -> None:
+def _add(total: Floats, cells: NDArray[np.integer], weights: NDArray[np.uint8] | None = None) -> None:
     lowest = cells.min()
     counts = np.bincount(cells - lowest, weights)
     total[lowest : lowest + len(counts)] += counts

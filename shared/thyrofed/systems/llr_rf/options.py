@@ -61,6 +61,7 @@ class Options(Columns):
     folds: int = Field(default=10, ge=3, le=20)
     penalties: int = Field(default=25, ge=5, le=100)
     keep_share: float = Field(default=0.5, ge=0, le=1)
+    forest_reads: Literal["all", "selected"] = "all"
     trees: int = Field(default=100, ge=1, le=2000)
     mtry: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)] = (
         2,
@@ -78,6 +79,7 @@ class PrivateOptions(Columns):
 _PAPER_PRESET = {
     "repeats": 100,
     "penalties": 50,
+    "forest_reads": "selected",
     "trees": 500,
     "mtry": (2, 4, 8),
     "tuning_trees": 500,
@@ -116,7 +118,7 @@ def options_of(study: Study) -> Options | PrivateOptions:
 def _private(given: dict[str, Any]) -> PrivateOptions:
     asked = checked(Options, {key: value for key, value in given.items() if key != "steps"}, "options")
     kinds = [asked.model] * ("model" in given) + list(asked.comparisons) * ("comparisons" in given)
-    refused = [kind for kind in kinds if kind != "logistic"]
+    refused: list[str] = [kind for kind in kinds if kind != "logistic"]
     refused += [key for key in given if key not in (*PrivateOptions.model_fields, "comparisons")]
     if refused:
         raise InputError(

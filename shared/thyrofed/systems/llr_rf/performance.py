@@ -36,9 +36,9 @@ def tier_sections(
         counts = (rate.nodules, rate.malignant, percent(rate.malignant / rate.nodules))
         rows.append((_name(rate), scores, *counts, interval, advice))
     text = (
-        f"Nodules of {WHOSE[group]}. The tiers begin at {cuts[0]:.3f}, {cuts[1]:.3f} and {cuts[2]:.3f}. A tier "
-        "with too few patients is joined to its neighbour, and an empty one is left out. The advice is the "
-        "paper's, and the rates hold only where malignancy is as common as here."
+        f"Nodules of {WHOSE[group]}. The tiers begin at {cuts[0]:.3f}, {cuts[1]:.3f} and {cuts[2]:.3f}. "
+        "A tier with too few patients is joined to its neighbour, and an empty one is left out. The advice "
+        "is the paper's, and the rates hold only where malignancy is as common as here."
     )
     if models[final].threshold < 0.5:
         text += " The ROC point nearest the corner lay under 0.5, so those two cut-offs changed places."
@@ -89,9 +89,10 @@ def abnormal_sections(model: Model, group: Group, ranker: Ranker) -> Steps[list[
     return [
         Section(
             title="Abnormal nodules",
-            text=f"Nodules of {WHOSE[group]}. {benign} benign and {malignant} malignant ones are abnormal: their "
-            f"Pearson residual under a logistic regression is over {ABNORMAL_RESIDUAL:g}. The paper leaves such "
-            "nodules out. They are known only by their outcome, so the second AUC cannot be had in a clinic.",
+            text=f"Nodules of {WHOSE[group]}. {benign} benign and {malignant} malignant ones are abnormal: "
+            f"their Pearson residual under a logistic regression is over {ABNORMAL_RESIDUAL:g}. The paper "
+            "leaves such nodules out. They are known only by their outcome, so the second AUC cannot be had "
+            "in a clinic.",
             columns=("Nodules", "Benign", "Malignant", "AUC from merged bins"),
             rows=tuple(
                 (name, *counts.sum(axis=1).astype(int).tolist(), rounded(auc(counts)))

@@ -1,8 +1,8 @@
 """The repeated 60/20/20 splits of the training patients, their folds, and bootstrap weights.
 
-Every draw is a hash of the seed, the patient's id and the patient's characteristics, so nothing has to be sent
-or stored. The characteristics are in it because ids can often be guessed: a coordinator who could work out
-everyone's weights could solve a thousand bootstrap sums for the labels.
+Every draw is a hash of the seed, the patient's id and the patient's characteristics, so nothing has to be
+sent or stored. The characteristics are in it because ids can often be guessed: a coordinator who could work
+out everyone's weights could solve a thousand bootstrap sums for the labels.
 """
 
 import hashlib
@@ -68,7 +68,7 @@ def uniform(keys: Keys, purpose: str, draws: ArrayLike) -> Floats:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
-    return (mixed >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return np.asarray((mixed >> np.uint64(11)).view(np.int64) * 2.0**-53, np.float64)
 
 
 def bootstrap_weights(keys: Keys, purpose: str, draws: ArrayLike) -> NDArray[np.uint8]:
@@ -128,7 +128,7 @@ class FoldSizes(Part):
 
     def answer(self, site: SiteView) -> Floats:
         places = self.repeats.places(site)[:, np.unique(site.patients, return_index=True)[1]]
-        return (places[..., None] == np.arange(self.repeats.folds)).sum(axis=1).astype(np.float64)
+        return np.asarray((places[..., None] == np.arange(self.repeats.folds)).sum(axis=1), np.float64)
 
 
 def plan_repeats(count: int, folds: int, minimum: int) -> Steps[Repeats]:

@@ -43,8 +43,8 @@ def characteristic_sections(survey: Survey, group: Group) -> Steps[list[Section]
     )
     signs = Section(
         title="Each characteristic as a test",
-        text=f"Nodules of {whose}, without missing values. Each level is set against all others; the one with "
-        "the lowest malignancy rate is the reference. Fisher's exact test treats nodules as independent."
+        text=f"Nodules of {whose}, without missing values. Each level is set against all others; the one "
+        "with the lowest malignancy rate is the reference. Fisher's test treats nodules as independent."
         + cuts,
         columns=(
             *("Characteristic", "Level", "Benign", "Malignant", "NPV %", "PPV %"),
@@ -54,8 +54,8 @@ def characteristic_sections(survey: Survey, group: Group) -> Steps[list[Section]
     )
     ranks = Section(
         title="Numbers in benign and malignant nodules",
-        text="From bins that are as narrow as the minimum number of patients allows. An AUC under 0.5 means "
-        "that malignant nodules have the lower values.",
+        text="From bins that are as narrow as the minimum number of patients allows; a median is its bin's "
+        "upper edge. An AUC under 0.5 means that malignant nodules have the lower values.",
         columns=("Characteristic", "Benign median", "Malignant median", "AUC", "Mann-Whitney p"),
         rows=tuple(
             (c.name, *(_median(c, own) for own in counts), rounded(auc(counts)), mann_whitney_p(counts))
@@ -78,7 +78,8 @@ def _levels(characteristic: Characteristic, counts: Floats) -> Iterator[Row]:
 
 def _median(characteristic: Characteristic, counts: Floats) -> Cell:
     middle = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
-    return characteristic.bin_names[middle] if counts.any() else None
+    uppers: list[Cell] = [*characteristic.edges, characteristic.bin_names[-1]]
+    return uppers[middle] if counts.any() else None
 
 
 def encoding_section(survey: Survey, source: str) -> Section:
@@ -129,7 +130,7 @@ def coefficient_sections(models: Mapping[Kind, Model], training: Training | None
         return
     encoding = Fitted.of(next(iter(shown.values()))).encoding
     columns = [encoding.in_own_units(model.tensors["coefficients"].array[0]) for model in shown.values()]
-    text = "Log odds for one unit of a number, or for a level against the first, fitted on all training patients."
+    text = "Log odds for one unit of a number, or for a level against the first. All training patients."
     if training and "lasso-logistic" in shown:
         text += f" The LASSO's penalty on standardised columns is {training.selection.penalty:.6g}."
     yield Section(

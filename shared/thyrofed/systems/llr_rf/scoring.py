@@ -31,7 +31,7 @@ class Fitted(Strict):
     encoding: Encoding
     repeats: Repeats | None = None
     by: Literal["repeat", "fold"] = "repeat"
-    home: str | None = None  # the site whose training rows are the neighbours
+    home: str = ""  # the site whose training rows are the neighbours
     tiers: tuple[float, ...] = ()  # the scores at which the three upper tiers begin
 
     @classmethod
@@ -75,7 +75,7 @@ def scores_at(site: SiteView, model: Model) -> Floats:
 
 
 def unseen_scores(site: SiteView, model: Model, training: bool) -> Floats:
-    """The mean over the fits. A training row is scored by the fits that left it out, and is NaN if none did."""
+    """The mean over the fits. For a training row, over those that left it out; NaN if none did."""
     fitted, scores = Fitted.of(model), scores_at(site, model)
     unseen = np.ones(scores.shape, bool)
     if training and fitted.repeats:

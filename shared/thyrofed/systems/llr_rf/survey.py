@@ -1,4 +1,4 @@
-"""Fitting the encoding: each column's kind, bins, fill and scale, and the cut-off of the echogenicity ratio."""
+"""Fitting the encoding: each column's kind, bins, fill and scale, and the echogenicity ratio's cut-off."""
 
 from dataclasses import dataclass
 
@@ -124,9 +124,9 @@ def _column(feature: Feature, group: Group, minimum: int) -> Steps[Surveyed | No
 
 def _mixed(feature: Feature) -> InputError:
     return InputError(
-        f"column '{feature.name}' holds numbers, but some of its cells do not. Declare it in options.features "
-        f"as {{name: {feature.name}, kind: number}}, and each site is told which of its cells to correct; or "
-        "with kind: category, if the numbers are codes."
+        f"column '{feature.name}' holds numbers, but some of its cells do not. Declare it in "
+        f"options.features as {{name: {feature.name}, kind: number}}, and each site is told which of its "
+        "cells to correct; or with kind: category, if the numbers are codes."
     )
 
 
@@ -164,7 +164,7 @@ def _category(
     if not len(kept):
         return None
     groups = [
-        sorted(part.tolist(), key=lambda at: -round(totals[at], 3)) for part in np.split(order, kept + 1)
+        sorted(part.tolist(), key=lambda at: -round(float(totals[at]), 3)) for part in np.split(order, kept + 1)
     ]
     commonest = groups[regroup(totals[order], kept).round(3).argmax()]
 

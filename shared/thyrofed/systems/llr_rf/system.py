@@ -73,7 +73,7 @@ class LlrRf(System):
                 found = complete(fed, survey(options.features, "validation", fed.min_patients))
             except TooFewPatients as error:
                 raise TooFewPatients(
-                    f"Under `privacy`, llr-rf learns ranges and categories from the validation patients. {error}"
+                    f"Under `privacy`, llr-rf fits its encoding on the validation patients. {error}"
                 ) from None
             training, models = None, {"logistic": private_logistic(fed, found, options.steps)}
 

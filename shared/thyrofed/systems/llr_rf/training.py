@@ -51,16 +51,22 @@ class Training:
         final = self._options.model
         kinds = [kind for kind in KINDS if kind == final or kind in self._options.comparisons]
         kinds = [kind for kind in kinds if kind != "nearest-neighbours" or self._fed.may_hold_rows]
-        plain = regressions.logistic(self._everything if final in ON_EVERYTHING else self._selected)
+        plain = regressions.logistic(self._regression(final))
         outliers, *tensors = complete(self._fed, abreast([plain, *map(self._fit, kinds)]))
         tensors[kinds.index(final)]["plain"] = outliers["coefficients"]
         return {kind: self._fitted(kind).model(own) for kind, own in zip(kinds, tensors, strict=True)}
 
+    def _regression(self, kind: Kind) -> Regression:
+        reads_all = kind in ON_EVERYTHING or (kind == "forest" and self._options.forest_reads == "all")
+        return self._everything if reads_all else self._selected
+
     def _fitted(self, kind: Kind) -> Fitted:
-        if kind in ON_EVERYTHING:
-            return Fitted(kind=kind, encoding=self._everything.encoding)
-        home = next(iter(self._fed.sites)) if kind == "nearest-neighbours" else None
-        return Fitted(kind=kind, encoding=self._selected.encoding, repeats=self.repeats, home=home)
+        return Fitted(
+            kind=kind,
+            encoding=self._regression(kind).encoding,
+            repeats=None if kind in ON_EVERYTHING else self.repeats,
+            home=next(iter(self._fed.sites)) if kind == "nearest-neighbours" else "",
+        )
 
     def _fit(self, kind: Kind) -> Steps[Weights]:
         selected, rng = self._selected, np.random.default_rng([self._seed, *kind.encode()])
@@ -81,7 +87,7 @@ class Training:
         return {} if kind == "nearest-neighbours" else (yield from fits[kind]())
 
     def _forest(self) -> Steps[Weights]:
-        options, encoding = self._options, self._selected.encoding
+        options, encoding = self._options, self._regression("forest").encoding
         grower = Grower(
             encoding=encoding,
             repeats=self.repeats,

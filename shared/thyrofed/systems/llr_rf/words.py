@@ -1,7 +1,7 @@
 """Finding a column's categories without any site naming a rare one.
 
-Words are counted by 12 bits of their hash, then by 12 more within the buckets that hold `min_patients`. Only a
-word that still has that many patients is spelled out, as the sum of its bytes over those patients.
+Words are counted by 12 bits of their hash, then by 12 more within the buckets that hold `min_patients`. Only
+a word that still has that many patients is spelled out, as the sum of its bytes over those patients.
 """
 
 import hashlib
