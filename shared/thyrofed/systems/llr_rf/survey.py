@@ -123,7 +123,8 @@ def _column(feature: Feature, group: Group, minimum: int) -> Steps[Surveyed | No
 
 
 def _mixed(feature: Feature) -> InputError:
-    return InputError(
+    """The words are too rare to be categories. At one small site alone, that need not stop the whole study."""
+    return TooFewPatients(
         f"column '{feature.name}' holds numbers, but some of its cells do not. Declare it in "
         f"options.features as {{name: {feature.name}, kind: number}}, and each site is told which of its "
         "cells to correct; or with kind: category, if the numbers are codes."
