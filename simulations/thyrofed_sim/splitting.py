@@ -2,8 +2,10 @@
 
 import os
 import re
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,20 @@ import numpy as np
 import yaml
 
 from thyrofed.cases import Modality
+from thyrofed.design import POOLED
 from thyrofed.errors import InputError
+from thyrofed.evaluation.records import ALL
 from thyrofed.files import write_atomically
 from thyrofed.readers.cells import labels_of
-from thyrofed.readers.grids import as_csv
 from thyrofed.settings import suggest
+from thyrofed.spreadsheet import write_csv
 from thyrofed_client.cohort.duplicates import connected
 from thyrofed_client.cohort.entries import Entry
 from thyrofed_client.cohort.survey import Contents
 from thyrofed_client.site import Site
 
 MAX_SITES = 1000
+_NEGATIVE = re.compile(r"-(0|[1-9]\d*)(\.\d+)?")
 Family = list[Entry]  # the cases of one patient, or of several who have a frame in common
 
 
@@ -51,10 +56,7 @@ def by_column(families: Sequence[Family], column: str) -> list[str]:
     for value in sorted(set(values)):
         if value.lower() not in names:
             name = stem = re.sub(r"[^\w.-]+", "-", value).strip("._-")[:56] or "site"
-            taken = {other.lower() for other in names.values()} | {
-                "each",
-                "all",
-            }  # words of studies and results
+            taken = {other.lower() for other in names.values()} | {"each", ALL, POOLED}
             number = 1
             while name.lower() in taken:
                 name = f"{stem}-{(number := number + 1)}"
@@ -98,37 +100,35 @@ def write_sites(
     for modality, content in contents.items():
         for entry in content.entries:
             cases[homes[entry.patient]][modality].append(entry)
-    files, written = {}, []
-    for name, modalities in sorted(cases.items()):
-        settings: dict[str, Any] = {"name": name}
-        for modality, entries in modalities.items():
-            settings[modality] = {"table": f"{name}.{modality}.csv"}
-            files[out / settings[modality]["table"]] = _table(entries, out)
-        settings |= source.model_dump(include={"policy", "synthetic"}, exclude_defaults=True)
-        files[out / f"{name}.yaml"] = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-        patients = {entry.patient for entries in modalities.values() for entry in entries}
-        count = sum(map(len, modalities.values()))
-        written.append(
-            {"name": name, "file": str(out / f"{name}.yaml"), "patients": len(patients), "cases": count}
-        )
+    written = []
+    with tempfile.TemporaryDirectory() as staging:
+        for name, modalities in sorted(cases.items()):
+            settings: dict[str, Any] = {"name": name}
+            for modality, entries in modalities.items():
+                settings[modality] = {"table": f"{name}.{modality}.csv"}
+                write_csv(
+                    Path(staging, f"{name}.{modality}.csv"), (_row(e, out) for e in entries), ["patient"]
+                )
+            settings |= source.model_dump(include={"policy", "synthetic"}, exclude_defaults=True)
+            Path(staging, f"{name}.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "utf-8")
+            patients = {entry.patient for entries in modalities.values() for entry in entries}
+            counts = {"patients": len(patients), "cases": sum(map(len, modalities.values()))}
+            written.append({"name": name, "file": str(out / f"{name}.yaml"), **counts})
+        files = {out / path.name: path.read_bytes() for path in Path(staging).iterdir()}
     # Sites of an earlier, different split would overlap with these under DIR/*.yaml.
-    for path in [*out.glob("*.ultrasound.csv"), *out.glob("*.features.csv"), *files]:
-        if path.exists() and path.read_bytes() != files.get(path, "").encode():
+    for path in sorted([*out.glob("*.ultrasound.csv"), *out.glob("*.features.csv"), *files]):
+        if path.exists() and path.read_bytes() != files.get(path):
             raise InputError(f"{path} is already there, and is not from this split. Choose another --out.")
-    for path, text in files.items():
-        write_atomically(path, text)
+    for path, data in files.items():
+        write_atomically(path, data)
     return written
 
 
-def _table(entries: Sequence[Entry], folder: Path) -> str:
-    rows = []
-    for entry in entries:
-        paths = {"image": entry.image, "annotation": entry.annotation}
-        rows.append(
-            dict(entry.values) | {key: _path_from(folder, path) for key, path in paths.items() if path}
-        )
-    columns = list(dict.fromkeys(["patient", *(column for row in rows for column in row)]))
-    return as_csv([columns, *([row.get(column, "") for column in columns] for row in rows)])
+def _row(entry: Entry, folder: Path) -> dict[str, object]:
+    # As text, a negative number would be guarded like a formula.
+    row = {name: Decimal(text) if _NEGATIVE.fullmatch(text) else text for name, text in entry.values.items()}
+    paths = {"image": entry.image, "annotation": entry.annotation}
+    return {**row, **{name: _path_from(folder, path) for name, path in paths.items() if path}}
 
 
 def _path_from(folder: Path, path: Path) -> str:

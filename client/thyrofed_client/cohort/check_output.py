@@ -104,7 +104,7 @@ def _pictures(survey: Survey, columns: Sequence[str]) -> Facts:
             with_nodules(scan, _THUMBNAIL_PX).save(content, "JPEG", quality=70, subsampling=0)
             thumbnails.append(base64.b64encode(content.getvalue()).decode())
         labels = entry.labels
-        tags = [case.split if case else "excluded"]
+        tags: list[str] = [case.split if case else "excluded"]
         tags += [
             f"{column}: {'yes' if labels[column] else 'no'}" for column in columns[:3] if column in labels
         ]

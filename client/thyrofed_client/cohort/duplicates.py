@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 _SIDE = 32
 FINGERPRINT_BYTES = _SIDE**2
-_ALIKE = 0.8  # correlation of fingerprints; separate views of one nodule reach about 0.75
+_ALIKE = 0.68  # correlation of fingerprints; separate views of one nodule reach about 0.6
 _BLOCK = 2048  # frames compared at a time, which bounds memory
 
 Item = TypeVar("Item", bound=Hashable)
@@ -20,11 +20,17 @@ def fingerprint(pixels: NDArray[np.uint8]) -> NDArray[np.int8]:
     from PIL import Image
     from scipy import ndimage
 
-    small = np.asarray(Image.fromarray(pixels).resize((_SIDE, _SIDE), Image.Resampling.BOX), np.float32)
+    coarse = Image.fromarray(pixels).convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    small = np.asarray(coarse)
     detail = small - ndimage.uniform_filter(small, 3)
-    detail -= detail.mean(axis=1, keepdims=True)  # layers of skin and muscle run across every scan
-    detail = np.sign(detail) * np.sqrt(abs(detail))  # so that no caliper or sharp edge outweighs the rest
-    return np.asarray((detail * 8).round().clip(-127, 127), np.int8).ravel()
+    # Neither the edge of a fan nor the layers that run across every neck tell two scans apart.
+    inside = ndimage.minimum_filter(small, 5) > small.min() + 0.5
+    detail = (detail - np.median(detail, axis=1, keepdims=True)) * inside
+    if np.count_nonzero(detail) < _SIDE**2 / 8:  # too little to go by: only an exact copy will match
+        return np.zeros(FINGERPRINT_BYTES, np.int8)
+    # Little more than the sign is kept, so that no caliper or sharp edge outweighs the speckle.
+    limit = max(0.3 * float(np.median(abs(detail[inside]))), 0.1)
+    return np.asarray((127 * (detail / limit).clip(-1, 1)).round(), np.int8).ravel()
 
 
 def alike(prints: Mapping[str, NDArray[np.int8]], new: Collection[str]) -> list[tuple[str, str]]:

@@ -73,13 +73,10 @@ def _rows(table: Table, source: Source, listing: Listing) -> Iterator[Entry]:
         if source.each_row_is_a_patient:
             values["patient"] = f"{type(source).__name__.lower()} row {place}"
         entry = Entry(f"{table.path.name}, row {row.number}", values)
-        listing.declare(entry)
         if row.problem:
-            remedy = (
-                "Give every column a header, and put quotation marks around cells that hold the separator."
-            )
-            listing.excluded.append(Finding(entry.name, row.problem, remedy))
+            listing.excluded.append(Finding(entry.name, row.problem, "Correct the row, or delete it."))
         else:
+            listing.declare(entry)
             yield entry
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from thyrofed.cases import Split
 from thyrofed.errors import ThyrofedError
 from thyrofed.files import write_atomically
+from thyrofed.readers.cells import word
 from thyrofed_client.cohort.duplicates import connected
 
 # Where duplicates force a choice, the later side wins. So no training patient's pixels ever decide
@@ -38,16 +39,24 @@ class Splits(BaseModel):
         have = Counter(fixed.values())
         total = len(fixed) + len(free)
         quota = max(round(total * _EVALUATION_SHARE), 1 if total >= 3 else 0)
-        # Where the table keeps its own test set, patients added to it are not all spent on filling quotas.
+        # Where the table's own splits left a side short, new patients do not all go there.
         limit = int(len(free) * 2 * _EVALUATION_SHARE) + 1
         places = [side for side in SIDES[:0:-1] for _ in range(min(quota - have[side], limit))]
-        drawn: dict[str, Split] = dict.fromkeys(free, "train") | dict(zip(free, places, strict=False))
-        for family in connected(sharing):
+        drawn = dict(zip(free, places + [SIDES[0]] * len(free), strict=False))
+        for family in connected([*sharing, *_spelled_alike([*fixed, *free])]):
             if len(family) <= _LARGEST_FAMILY:
                 sides = [fixed[patient] for patient in family if patient in fixed]
                 side = max(sides or [drawn[patient] for patient in family], key=SIDES.index)
                 drawn |= {patient: side for patient in family if patient in drawn}
         return new | drawn
+
+
+def _spelled_alike(patients: Iterable[str]) -> Iterable[list[str]]:
+    """p7 and P7, or 007, 7 and 7.0, stay separate patients. They share a side, in case they are one."""
+    groups = defaultdict(list)
+    for patient in patients:
+        groups[word(patient).lstrip("0")].append(patient)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _lot(patient: str) -> bytes:

@@ -24,7 +24,7 @@ _WHOLE = re.compile(r"([+-]?\d+)[.,]0+")
 
 def plain(text: str) -> str:
     """The form in which column names and words are compared: lower case, single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def word(text: str) -> str:

@@ -1,7 +1,7 @@
 """Ultrasound DICOM: 8-bit frames, and the panes of tissue with their millimetres."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,11 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import parse_basic_offsets, parse_fragments
-from pydicom.pixels import apply_color_lut, iter_pixels
-from pydicom.pixels.utils import get_expected_length
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import get_expected_length, iter_pixels
 
 from thyrofed.readers import Unreadable
-from thyrofed.readers.screens import Pane, Pixels, Screen, check_size, chosen_frames, chroma, grey, to_8_bits
+from thyrofed.readers.screens import Pane, Pixels, Screen, check_size, chosen_frames, grey, to_8_bits
 
 # Scanners break the standard in many harmless ways, and pydicom's warnings quote patients' data.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -137,14 +137,13 @@ def _displayed(frame: NDArray[Any], data: Dataset) -> Pixels:
 
 
 def _check_colours(path: Path, frame: Pixels, data: Dataset) -> None:
-    """However a scanner tints tissue, the darkest part of its screen is black."""
+    """The darkest part of a screen is black. Left in YBR it shows as teal; converted needlessly, as green."""
     if frame.ndim == 3:
         sample = np.ascontiguousarray(frame[::4, ::4])
         brightness = grey(sample)
-        if np.median(chroma(sample)[brightness <= np.quantile(brightness, 0.1)]) > 70:
-            cause = (
-                f"The background is coloured, so the colour tag ({data.PhotometricInterpretation}) is wrong."
-            )
+        darkest = np.median(sample[brightness <= np.quantile(brightness, 0.1)], axis=0)
+        if any((abs(darkest - wrong) <= (70, 20, 40)).all() for wrong in ((0, 128, 128), (0, 135, 0))):
+            cause = f"The background is green, so the colour tag ({data.PhotometricInterpretation}) is wrong."
             raise Unreadable(path, cause, "Export it again; an anonymiser may have changed the tag.")
 
 
@@ -200,6 +199,6 @@ def _panes(data: Dataset) -> tuple[tuple[Pane, ...], tuple[str, ...]]:
     return tuple(sorted(outer, key=lambda pane: pane.box)), ()
 
 
-def _scale(mm_per_px: list[float]) -> tuple[float, float] | None:
+def _scale(mm_per_px: Sequence[float]) -> tuple[float, float] | None:
     across, down = (round(float(size), 8) for size in mm_per_px)
     return (across, down) if 0.002 <= across <= 2 and 0.25 <= down / across <= 4 else None

@@ -17,7 +17,7 @@ from thyrofed.settings import suggest
 MAX_MB = 200
 Grid = list[tuple[int, list[str]]]  # the rows that hold something, each with its number in the file
 
-_AS_FORMULA = re.compile(r"[=@]|[+-].*[A-Za-z(]")
+_KEPT_AS_TEXT = re.compile("'[=+@＝＋－＠-]")  # how a CSV writer stops a cell from being run as a formula
 
 
 def read_grids(path: Path, sheet: str | None, encoding: str | None) -> Iterator[Grid]:
@@ -40,20 +40,11 @@ def read_grids(path: Path, sheet: str | None, encoding: str | None) -> Iterator[
         yield [(number, cells) for number, cells in rows if any(cells)]
 
 
-def as_csv(rows: list[list[str]]) -> str:
-    """CSV that `read_grids` gives back unchanged, and in which a spreadsheet program finds no formula."""
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [f"'{cell}" if _AS_FORMULA.match(cell) else cell for cell in row] for row in rows
-    )
-    return "\ufeff" + text.getvalue()
-
-
 def _trimmed(cell: str) -> str:
     cell = cell.strip().strip("\ufeff\u200b")
     if cell.startswith('="') and cell.endswith('"'):  # how exports protect leading zeros from Excel
         return cell[2:-1]
-    return cell[1:] if cell.startswith("'") and _AS_FORMULA.match(cell, 1) else cell
+    return cell[1:] if _KEPT_AS_TEXT.match(cell) else cell
 
 
 def _delimited(path: Path, text: str) -> Grid:
@@ -62,7 +53,8 @@ def _delimited(path: Path, text: str) -> Grid:
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if len(row) > 1)
         return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
-    grid, line = [], 1
+    grid: Grid = []
+    line = 1
     try:
         delimiter = max("\t;,|", key=agreement)
         stream = io.StringIO(text, newline="")
@@ -96,7 +88,7 @@ def _xlsx(content: bytes) -> dict[str, Grid]:
             continue
         rows: dict[int, dict[int, str]] = {}
         # iter_rows would create every cell up to the last formatted one, often a million rows down.
-        for (row, column), cell in sheet._cells.items():  # type: ignore[attr-defined]
+        for (row, column), cell in sheet._cells.items():
             if cell.value is not None:
                 rows.setdefault(row, {})[column] = _as_text(cell.value, cell.number_format)
         for merged in sheet.merged_cells.ranges:  # one patient beside several nodules
@@ -104,9 +96,9 @@ def _xlsx(content: bytes) -> dict[str, Grid]:
             for row in range(merged.min_row + 1, merged.max_row + 1):
                 if row in rows:
                     rows[row][merged.min_col] = text
+        columns = sorted({column for cells in rows.values() for column in cells})
         sheets[sheet.title] = [
-            (row, [cells.get(column + 1, "") for column in range(max(cells))])
-            for row, cells in sorted(rows.items())
+            (row, [rows[row].get(column, "") for column in columns]) for row in sorted(rows)
         ]
     return sheets
 

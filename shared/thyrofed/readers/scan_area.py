@@ -48,14 +48,16 @@ def find_scan_area(screen: Pixels, within: Box) -> ScanArea | None:
     if not tissue.any():
         return None
     hull = _hull(tissue, block, lit.shape)
-    rows, columns = np.flatnonzero(hull.any(axis=1)), np.flatnonzero(hull.any(axis=0))
-    y0, y1, x0, x1 = int(rows[0]), int(rows[-1]) + 1, int(columns[0]), int(columns[-1]) + 1
+    rows, columns = ndimage.find_objects(tissue.view(np.uint8))[0]
+    y0, y1 = block * rows.start, min(block * rows.stop, len(hull))
+    x0, x1 = block * columns.start, min(block * columns.stop, hull.shape[1])
     box = (left + x0, top + y0, left + x1, top + y1)
     return ScanArea(box, ~hull[y0:y1, x0:x1], black)
 
 
 def _block_means(mask: NDArray[np.bool_], block: int) -> NDArray[np.float32]:
-    return np.asarray(Image.fromarray(mask.view(np.uint8) * np.uint8(255)).reduce(block)) / np.float32(255)
+    means = Image.fromarray(mask.view(np.uint8) * np.uint8(255)).reduce(block)
+    return np.asarray(np.asarray(means) / 255, np.float32)
 
 
 def _margin_levels(screen: Pixels, block: int) -> tuple[int, list[int]]:
@@ -74,7 +76,7 @@ def _banner(screen: Pixels, background: int) -> NDArray[np.bool_]:
     depth = len(screen) // 6
     banner = np.zeros(len(screen), bool)
     for lines, marked in ((screen, banner), (screen[::-1], banner[::-1])):
-        sample = np.sort(lines[:depth, ::4], axis=1).astype(np.int16)
+        sample = np.sort(lines[:depth, ::4], axis=1, kind="stable").astype(np.int16)
         low, high = sample[:, sample.shape[1] // 10], sample[:, -1 - sample.shape[1] // 10]
         flat = np.flatnonzero((high - low <= 1) & (abs(low - background) > 24))
         if len(flat) >= 2:

@@ -61,7 +61,7 @@ def to_8_bits(values: NDArray[Any], bits: int) -> Pixels:
     """Scales, where a cast would wrap or clip. 12-bit data in 16-bit files would otherwise be near black."""
     peak = float(values.max())
     if values.dtype.kind == "f" and peak <= 1:
-        return (values.clip(0) * 255).round().astype(np.uint8)
+        return np.asarray((values.clip(0) * 255).round(), np.uint8)
     if int(peak).bit_length() <= bits - 4:
         bits = max(int(peak).bit_length(), 8)
     return (values.clip(0).astype(np.uint32) >> max(bits - 8, 0)).astype(np.uint8)

@@ -1,6 +1,7 @@
 """Tables the way people save them. Every cell stays text, so that 007 and 07 remain two patients."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ Words = Mapping[str, Mapping[str, str | None]]  # column -> their word -> ours, 
 _WITH_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][+-]?\d+)?")
 _WITH_POINT = re.compile(r"[+-]?(\d*|\d{1,3}(,\d{3})+)\.\d+")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’]\d{3})+([.,]\d+)?")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average|合计|总计):?")
 _TITLE_ROWS = 30
 
 
@@ -25,7 +28,7 @@ _TITLE_ROWS = 30
 class Row:
     number: int  # the line of the file, or the row of the sheet
     cells: Mapping[str, str]  # by column, as written
-    problem: str | None = None  # why the cells cannot be trusted to be under the right headers
+    problem: str | None = None  # why the row cannot be taken for a case
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class Table:
     def values(self, row: Row, words: Words | None = None) -> dict[str, str]:
         """A row as `Case.values`: its filled cells, in our words, with decimal points."""
         values = {}
-        for column, text in row.cells.items():
+        for column, written in row.cells.items():
+            # Full-width digits and no-break spaces become plain ones, though not in a file's name.
+            text = written if column in ("image", "annotation") else unicodedata.normalize("NFKC", written)
             if words and column in words and word(text) in words[column]:
                 text = words[column][word(text)] or ""
             elif is_missing(text):
@@ -51,11 +56,12 @@ class Table:
 
     def _with_decimal_point(self, text: str) -> str:
         number = text.replace("−", "-")
-        if "," in number and _MAYBE_THOUSANDS.fullmatch(number):
-            # With nothing else to go by it stays as it is, and whoever needs a number refuses it.
-            return {",": number.replace(",", "."), ".": number.replace(",", "")}.get(
-                self.decimal_mark or "", text
-            )
+        if _SPACED_THOUSANDS.fullmatch(number):
+            return re.sub("[ '’]", "", number).replace(",", ".")
+        if _MAYBE_THOUSANDS.fullmatch(number):
+            if self.decimal_mark is None:  # 1,234 stays as it is, and whoever needs a number refuses it
+                return number
+            return number.replace(",", ".") if self.decimal_mark in number else re.sub("[.,]", "", number)
         if _WITH_COMMA.fullmatch(number):
             return number.replace(".", "").replace(",", ".")
         return number.replace(",", "") if _WITH_POINT.fullmatch(number) or number[1:].isdigit() else text
@@ -104,6 +110,10 @@ def read_table(
         raise Unreadable(path, "The table is empty.", "Check that it is the right file.")
     if names:
         header, body = list(names), grids[0]
+        if (width := Counter(len(cells) for _, cells in body).most_common(1)[0][0]) != len(names):
+            raise Unreadable(
+                path, f"The table has {width} columns.", f"`names` lists {len(names)}; name each."
+            )
     else:
         found = [(*_find_header(grid, expect), grid) for grid in grids]
         matches, place, grid = max(found, key=lambda candidate: (candidate[0], len(candidate[2])))
@@ -112,14 +122,27 @@ def read_table(
                 path, "Several sheets have these columns.", "Name one with `sheet:`, or save it alone."
             )
         header, body = grid[place][1], grid[place + 1 :]
+    return _under_header(path, header, body[skip_rows:])
+
+
+def _under_header(path: Path, header: list[str], body: Grid) -> Table:
     width = max(place for place, name in enumerate(header) if name) + 1
-    columns = _unique([plain(name) or f"column {place + 1}" for place, name in enumerate(header[:width])])
+    body = [(number, cells) for number, cells in body if cells[:width] != header[:width]]  # pasted exports
+    # A remark typed beside the table has an empty header. A cell with no header at all was pushed there.
+    whole = [cells for _, cells in body if len(cells) == len(header)]
+    places = [place for place, name in enumerate(header) if name or any(cells[place] for cells in whole)]
+    columns = _unique([plain(header[place]) or f"column {place + 1}" for place in places])
     rows = []
-    for number, cells in body[skip_rows:]:
-        if cells[:width] == header[:width]:  # the header again, where two exports were pasted together
-            continue
-        problem = f"The row has more cells than the {width} columns." if any(cells[width:]) else None
-        rows.append(Row(number, dict(zip(columns, cells + [""] * width, strict=False)), problem))
+    for number, cells in body:
+        problem = None
+        if len(cells) > len(header) and any(cells[width:]):
+            problem = f"The row has more cells than the {width} columns. Quote cells that hold the separator."
+        elif number >= body[-3:][0][0] and _SUMMARY.fullmatch(plain(next(filter(None, cells)))):
+            problem = "The row sums up the others, and is no case."
+        padded = cells + [""] * len(header)
+        rows.append(
+            Row(number, dict(zip(columns, (padded[place] for place in places), strict=True)), problem)
+        )
     return Table(path, columns, rows, _decimal_mark(rows))
 
 

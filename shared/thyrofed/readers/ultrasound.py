@@ -98,14 +98,11 @@ def _scan(frame: Pixels, pane: Pane, area: ScanArea, drawn: list[Nodule], mm_per
         inside = np.clip(np.asarray(points).reshape(-1, 2) - area.box[:2], 0, (width, height))
         return np.asarray(inside * (1, len(pixels) / height), np.float32)
 
-    nodules = tuple(
-        Nodule(
-            tuple(moved(nodule.box).ravel().tolist()),
-            None if nodule.outline is None else moved(nodule.outline),
-        )
-        for nodule in drawn
-    )
-    return Scan(pixels, mm_per_px or (across if pane.mm_per_px else None), nodules)
+    nodules = []
+    for nodule in drawn:
+        x0, y0, x1, y1 = moved(nodule.box).ravel().tolist()
+        nodules.append(Nodule((x0, y0, x1, y1), None if nodule.outline is None else moved(nodule.outline)))
+    return Scan(pixels, mm_per_px or (across if pane.mm_per_px else None), tuple(nodules))
 
 
 def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
