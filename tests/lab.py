@@ -86,7 +86,9 @@ class Lab(InProcessGrid):
 
     def conduct(self, study, out):
         members = {name: Member(node, self.gates[name].identity) for name, node in self.nodes.items()}
-        server_app(Job(study, out, members))(self, context_of(1))
+        server_app(Job(study, out, members, receipts=self.files["a"].with_name("receipts.json")))(
+            self, context_of(1)
+        )
         return load_results(out)
 
     def send(self, name, request):

@@ -60,6 +60,9 @@ class AuditLog:
         with self._database.lock:
             return self._settle()[1] < self.path.stat().st_size
 
+    def has_noised_release(self) -> bool:
+        return b'"noised": true' in self.path.read_bytes()
+
     def _settle(self) -> tuple[int, int, str]:
         """The head, once a line that a crash cut off has been finished."""
         [(count, size, head, unwritten)] = self._database.run("SELECT * FROM audit_head")

@@ -3,20 +3,20 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from thyrofed import evaluation
 from thyrofed.design import rotations, trainings, trains_alone
 from thyrofed.identity import fingerprint
 from thyrofed.study import Study
 from thyrofed.systems import system_for
-from thyrofed_client.approvals import Proposal
+from thyrofed_client.approvals import Approvals, Proposal
+from thyrofed_client.run import queries_for
 from thyrofed_client.site import Site
 
 
-def describe(proposal: Proposal, site: Site, pins: Mapping[str, str]) -> str:
+def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
     study, system = proposal.study, system_for(proposal.study)
     names = {*(proposal.members or study.sites), site.name, *study.held_out} - {"each"}
     trains, alone = trainings(study, site.name, names) > 0, trains_alone(study, site.name, names)
-    queries = (*(system.queries if trains else ()), *evaluation.QUERIES)
+    queries = queries_for(system, trains=trains)
     summed = "What leaves, only as part of a masked total over two or more sites"
     if not study.masking:
         summed = "What leaves, UNMASKED: the coordinator sees this site's own numbers"
@@ -36,11 +36,12 @@ def describe(proposal: Proposal, site: Site, pins: Mapping[str, str]) -> str:
         ],
         "Privacy": list(_privacy(study, site, trains)),
         "Members and their keys; compare the fingerprints with `thyrofed site status` at each": list(
-            _members(proposal.members, site.name, pins)
+            _members(proposal.members, site.name, approvals.pins())
         ),
+        "Changed since a study of this name was last decided": list(_changes(study, approvals)),
     }
     lines = [f"Study '{study.name}' ({study.digest[:12]})"]
-    for title, items in sections.items():
+    for title, items in ((title, items) for title, items in sections.items() if items):
         lines += ["", f"{title}:"]
         lines += [
             textwrap.fill(i, 100, initial_indent="  - ", subsequent_indent="    ")
@@ -80,6 +81,25 @@ def _privacy(study: Study, site: Site, trains: bool) -> Iterator[str]:
         "" if site.policy.max_epsilon is None else f", up to a total epsilon of {site.policy.max_epsilon:g}"
     )
     yield f"The approval holds for every run of these exact settings{limit}, until you decline the study."
+
+
+def _changes(study: Study, approvals: Approvals) -> Iterator[str]:
+    decided = [
+        p.study for p in approvals.proposals() if p.study.name == study.name and p.decision != "waiting"
+    ]
+    if decided:
+        before, now = (dict(_settings(each.model_dump(mode="json"))) for each in (decided[-1], study))
+        for key in now | before:
+            if before.get(key) != now.get(key):
+                yield f"{key}: {before.get(key, 'not set')} -> {now.get(key, 'not set')}"
+
+
+def _settings(section: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from _settings(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, value
 
 
 def _members(members: Mapping[str, str], own: str, pins: Mapping[str, str]) -> Iterator[str]:

@@ -21,8 +21,11 @@ from thyrofed.protocol import (
     Closed,
     Collect,
     Contribution,
+    Deliver,
+    Delivered,
     Open,
     Opened,
+    Receipt,
     Refusal,
     Reply,
     Request,
@@ -37,6 +40,8 @@ from thyrofed_client.approvals import Approvals
 from thyrofed_client.audit import AuditLog
 from thyrofed_client.cohort import load_cohort
 from thyrofed_client.database import Database
+from thyrofed_client.delivery import store_delivery
+from thyrofed_client.ledger import Ledger
 from thyrofed_client.patients import PinnedCohort
 from thyrofed_client.run import Run, RunRecord
 from thyrofed_client.site import Site
@@ -75,7 +80,7 @@ class Gate:
         self.database = Database(site.state, scratch=rehearsal is not None)
         self._key = identity_key(site.state)
         self.identity = public_identity(self._key)
-        self._audit = AuditLog(self.database)
+        self._audit, self._ledger = AuditLog(self.database), Ledger(self.database)
         self._approvals = Approvals(self.database, self._audit)
         self._runs: dict[str, Run] = {}
         self._attempts: dict[str, _Attempt] = {}  # by run
@@ -119,13 +124,19 @@ class Gate:
         facts["run"] = request.run
         if isinstance(request, Open):
             return self._open(request, facts)
+        if isinstance(request, Deliver):
+            name = self._record(request.run).study.name
+            folder = self.site.state / "results" / f"{name}-{request.run[:8]}"
+            store_delivery(request.files, folder)
+            facts.update(study=name, what="receipt for the model and report")
+            log.info("The study '%s' is finished. Its model and report are in %s", name, folder)
+            return Delivered()
         run = self._run(request.run)
         facts["study"] = run.study.name
         if isinstance(request, Close):
             facts["what"] = "privacy spent"
             self._attempts.pop(run.id, None)
             self._inputs.clear()
-            log.info("The study '%s' is finished.", run.study.name)
             return Closed(spent=self._runs.pop(run.id).close())
         self._check_consent(run.study, run.members)
         if isinstance(request, Ask):
@@ -142,6 +153,7 @@ class Gate:
             raise Refused(Reason.NOT_ALLOWED)
         if system.modality not in self.site.modalities:
             raise Refused(Reason.NO_DATA)
+        self._check_ledger(study, request.receipts)
         self._check_consent(study, request.members)
         if not self.database.run("SELECT 1 FROM runs WHERE run = ?", request.run):
             cohort = PinnedCohort.of(self._cohort(system.modality))
@@ -157,22 +169,36 @@ class Gate:
         """Before every request, so that declining a study stops its runs at once."""
         if study.privacy is None and self.site.policy.max_epsilon is not None:
             raise Refused(Reason.NEEDS_PRIVACY)
-        if study.privacy and self._audit.is_ahead_of_ledger():
-            raise Refused(Reason.LEDGER)
         automatic = self.site.policy.auto_approve or self._rehearsal is not None
         decision = self._approvals.consider(study, members, automatic=automatic)
         if decision != "approved":
             raise Refused(Reason.DECLINED if decision == "declined" else Reason.AWAITING_APPROVAL)
 
+    def _check_ledger(self, study: Study, receipts: Mapping[str, Receipt]) -> None:
+        """A ledger that has lost noised releases may have lost whom they protect: then no study may run."""
+        own, seen = self._ledger.receipt(), receipts.get(self.site.name, Receipt())
+        behind_log = self._audit.is_ahead_of_ledger()
+        if own.charges < seen.charges or (behind_log and self._audit.has_noised_release()):
+            raise Refused(Reason.LEDGER)
+        if study.privacy and (behind_log or own.runs < seen.runs):
+            raise Refused(Reason.LEDGER)
+
+    def _contribution(self, words: Words) -> Contribution:
+        # These are sent once, so a place serves as a name, and a large array is not hashed twice.
+        parts = tuple(Blob(part, str(place)) for place, part in enumerate(words))
+        return Contribution(words=parts, receipt=self._ledger.receipt())
+
     def _cohort(self, modality: Modality) -> Cohort:
         return self._rehearsal.cohort if self._rehearsal else load_cohort(self.site, modality)
 
+    def _record(self, run: str) -> RunRecord:
+        for (record,) in self.database.run("SELECT record FROM runs WHERE run = ?", run):
+            return RunRecord.model_validate_json(record)
+        raise Refused(Reason.UNKNOWN_RUN)
+
     def _run(self, run: str) -> Run:
         if run not in self._runs:
-            rows = self.database.run("SELECT record FROM runs WHERE run = ?", run)
-            if not rows:
-                raise Refused(Reason.UNKNOWN_RUN)
-            record = RunRecord.model_validate_json(rows[0][0])
+            record = self._record(run)
             cohort = self._cohort(system_for(record.study).modality)
             rows_lent = self._rehearsal.training_cases if self._rehearsal else {}
             self._runs[run] = Run(self.site, self.database, record, cohort, rows_lent)
@@ -184,6 +210,7 @@ class Gate:
     def _ask(self, run: Run, ask: Ask, facts: Facts) -> Reply:
         self._inputs.append(ask.inputs)
         self._attempts.pop(run.id, None)
+        self._check_ledger(run.study, ask.receipts)
         query, step = run.admit(ask), ask.step
         facts.update(
             step=step,
@@ -197,7 +224,7 @@ class Gate:
         words = run.answer(ask, query)
         if ask.mode != "masked":
             facts["what"] = "own answer"
-            return _contribution(words())
+            return self._contribution(words())
         party = Party(self.site.name, self._key, {name: run.members[name] for name in ask.sites}, step)
         self._attempts[run.id] = _Attempt(step, party, words, dict(facts))
         facts["what"] = "public keys"
@@ -215,14 +242,9 @@ class Gate:
             facts.update(what="masked answer")
             words = attempt.words()
             attempt.party.mask(words, request.sealed)
-            return _contribution(words)
+            return self._contribution(words)
         facts.update(what="unmasking shares", survivors=request.survivors)
         del self._attempts[run.id]
         shares = attempt.party.reveal(request.survivors)
         run.steps.bind(attempt.step, request.survivors)
         return Shares(shares=shares)
-
-
-def _contribution(words: Words) -> Contribution:
-    # These are sent once, so a place serves as a name, and a large array is not hashed twice.
-    return Contribution(words=tuple(Blob(part, str(place)) for place, part in enumerate(words)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from thyrofed.protocol import Receipt
 from thyrofed_client.accounting import Charge, epsilon_of
 from thyrofed_client.database import Database
 
@@ -33,6 +34,10 @@ class Ledger:
             "SELECT count(*) FROM charges WHERE run = ? AND query = ?", run, query
         )
         return int(count)
+
+    def receipt(self) -> Receipt:
+        [(runs, charges)] = self._database.run("SELECT (SELECT count(*) FROM runs), count(*) FROM charges")
+        return Receipt(runs=runs, charges=charges)
 
     def epsilon(self, delta: float) -> float:
         return epsilon_of(self.charges(), delta)

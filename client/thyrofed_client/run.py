@@ -16,6 +16,7 @@ from thyrofed.refusals import Reason, Refused
 from thyrofed.settings import Strict
 from thyrofed.study import Study
 from thyrofed.systems import system_for
+from thyrofed.systems.base import System
 from thyrofed_client.accounting import epsilon_of
 from thyrofed_client.budget import Budget, plan_for
 from thyrofed_client.database import Database
@@ -32,6 +33,11 @@ class RunRecord(Strict):
     study: Study
     members: dict[str, str]
     cohort: PinnedCohort
+
+
+def queries_for(system: System, *, trains: bool) -> tuple[type[Query], ...]:
+    """All that a site answers in a study."""
+    return (*(system.queries if trains else ()), *system.external_queries, *evaluation.QUERIES)
 
 
 class Run:
@@ -76,8 +82,7 @@ class Run:
 
     def admit(self, ask: Ask) -> Query:
         """The query, if the approved study covers it and the way in which its answer would leave."""
-        own = self._system.queries if self._trains else ()
-        kind = {query.name: query for query in (*evaluation.QUERIES, *own)}.get(ask.query)
+        kind = {query.name: query for query in queries_for(self._system, trains=self._trains)}.get(ask.query)
         if kind is None or not {self._site.name} <= set(ask.sites) <= self.members.keys():
             raise Refused(Reason.NOT_ALLOWED)
         alone = ask.sites == (self._site.name,) and trains_alone(self.study, self._site.name, self.members)

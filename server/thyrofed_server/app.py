@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from thyrofed import __version__
+from thyrofed.blobs import Blob
 from thyrofed.design import POOLED, Rotation, rotations, taking_part
 from thyrofed.files import write_atomically
 from thyrofed.model import save_model
-from thyrofed.protocol import Close, Closed, Open, Opened, make_id
+from thyrofed.protocol import Close, Closed, Deliver, Delivered, Open, Opened, make_id
 from thyrofed.study import Study
 from thyrofed.systems import system_for
 from thyrofed_server.arms import Arms
@@ -22,6 +24,7 @@ from thyrofed_server.exchange import Exchange
 from thyrofed_server.journal import Journal
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.progress import Progress
+from thyrofed_server.receipts import Receipts
 from thyrofed_server.report import print_results, publish
 from thyrofed_server.results import PrivacyRecord, Results, SiteRecord, load_results
 
@@ -40,6 +43,7 @@ class Job:
     simulated: bool = False
     # In a simulation: given a run id and some sites, starts one more site that holds all their patients.
     pool: Callable[[str, tuple[str, ...]], Member] | None = None
+    receipts: Path | None = None  # a file that outlasts the run
     journal: Journal | None = None  # where the caller has opened it already
 
 
@@ -51,15 +55,15 @@ def server_app(job: Job) -> ServerApp:
         taking_part(job.study, job.members)
         journal = job.journal or Journal(job.out, job.study)
         with journal.opened():
-            results = load_results(job.out) if journal.manifest.finished else _conduct(grid, job, journal)
-            publish(results, job.out)
-            journal.finish()
-        print_results(results)
+            if not journal.manifest.finished:
+                _conduct(grid, job, journal)
+                journal.finish()
+        print_results(load_results(job.out))
 
     return app
 
 
-def _conduct(grid: Grid, job: Job, journal: Journal) -> Results:
+def _conduct(grid: Grid, job: Job, journal: Journal) -> None:
     study, progress = job.study, Progress()
     if journal.manifest.opened:
         progress.say(f"Resuming the run in {job.out}.")
@@ -93,7 +97,7 @@ def _conduct(grid: Grid, job: Job, journal: Journal) -> Results:
         dict.fromkeys(members, Close(run=run.id)), Closed, closing.need, closing.deadline_s
     )
     privacy = [PrivacyRecord(site=name, **dict(reply.spent)) for name, reply in closed if reply.spent]
-    return Results(
+    results = Results(
         study=study,
         unit=system.unit,
         synthetic=any(site.synthetic for site in run.opened.values()),
@@ -107,7 +111,20 @@ def _conduct(grid: Grid, job: Job, journal: Journal) -> Results:
         privacy=sorted(privacy, key=lambda record: record.site),
         notes=arms.notes,
         sections=arms.sections,
-    ).with_assessments(arms.assessments)
+    )
+    publish(results.with_assessments(arms.assessments), job.out)
+    if not job.simulated:
+        _deliver(run, job.out)
+
+
+def _deliver(run: OpenRun, out: Path) -> None:
+    paths = [out / name for name in ("report.html", "results.json", "results.csv")]
+    paths += [*out.glob("model/**/model.json"), *out.glob("model/**/weights.safetensors")]
+    files = {path.relative_to(out).as_posix(): Blob(np.fromfile(path, np.uint8)) for path in paths}
+    requests = dict.fromkeys(run.exchange.online(), Deliver(run=run.id, files=files))
+    reached = dict(run.exchange.ask(requests, Delivered, 1, run.study.deadline_s))
+    for name in sorted(run.opened.keys() - reached.keys()):
+        run.progress.say(f"{name} is away, and has not received the model and the report.")
 
 
 def _open(
@@ -120,9 +137,16 @@ def _open(
     members: Mapping[str, Member],
     opened: Mapping[str, Opened],
 ) -> OpenRun:
-    exchange = Exchange(grid, {name: member.node_id for name, member in members.items()}, progress)
+    identities = {name: member.identity for name, member in members.items()}
+    nodes = {name: member.node_id for name, member in members.items()}
+    exchange = Exchange(grid, nodes, progress, Receipts(job.receipts, identities))
     if not opened:
-        identities = {name: member.identity for name, member in members.items()}
-        request = Open(run=run, version=__version__, study=study.model_dump(mode="json"), members=identities)
+        request = Open(
+            run=run,
+            version=__version__,
+            study=study.model_dump(mode="json"),
+            members=identities,
+            receipts=exchange.receipts.by_site,
+        )
         opened = dict(sorted(exchange.ask(dict.fromkeys(members, request), Opened)))
     return OpenRun(run, study, opened, exchange, journal, progress, job.simulated and not study.privacy)

@@ -61,11 +61,13 @@ class Arms:
             self.note(f"{name} was absent at the end of training, so its patients are not in the figures.")
         self.run.progress.say(f"Evaluating, with {label} held out." if label else "Evaluating.")
         self.assessments.append(evaluate(fed, candidates, cohort="internal", held_out=label))
+        sections = self.system.describe(fed, outcome)
         if label:
             external = GridFederation(self.run, rotation.held_out, "external", label)
             self.assessments.append(evaluate(external, candidates, cohort="external", held_out=label))
+            sections += self.system.describe_external(external, outcome)
         suffix = f" (without {label})" if self.run.study.held_out == ("each",) else ""
-        for section in self.system.describe(fed, outcome):
+        for section in sections:
             self.sections.append(section.model_copy(update={"title": section.title + suffix}))
         return outcome.model
 

@@ -10,10 +10,11 @@ from flwr.serverapp import Grid
 
 from thyrofed import wire
 from thyrofed.errors import InputError, ThyrofedError
-from thyrofed.protocol import Ask, Phase, Refusal, Request
+from thyrofed.protocol import Ask, Contribution, Phase, Refusal, Request
 from thyrofed.refusals import SENTENCES, WRONG_INPUT, Reason
 from thyrofed.settings import Strict
 from thyrofed_server.progress import Progress
+from thyrofed_server.receipts import Receipts
 
 Expected = TypeVar("Expected", bound=Strict)
 
@@ -28,7 +29,8 @@ class SiteRestarted(Exception):
 
 
 class Exchange:
-    def __init__(self, grid: Grid, nodes: Mapping[str, int], progress: Progress) -> None:
+    def __init__(self, grid: Grid, nodes: Mapping[str, int], progress: Progress, receipts: Receipts) -> None:
+        self.receipts = receipts
         self._grid, self._nodes, self._progress = grid, nodes, progress
         self._sent: dict[str, deque[set[str]]] = defaultdict(lambda: deque(maxlen=wire.REMEMBERED_QUERIES))
 
@@ -68,6 +70,8 @@ class Exchange:
                     if pause:
                         holdups[name] = "has yet to approve the study, with `thyrofed site approve`"
                     continue
+                if isinstance(reply, Contribution):
+                    self.receipts.note(name, reply.receipt)
                 holdups.pop(name, None)
                 replies += 1
                 if replies == need:

@@ -63,7 +63,7 @@ class GridFederation:
 
     def each(self, query: Query) -> OwnAnswers:
         sites = self._run.able(set(self._names) - self.absent, query.group)
-        ask = Ask.of(query, run=self._run.id, position=next(self._positions), sites=sites, mode="each")
+        ask = self._run.ask(query, position=next(self._positions), sites=sites, mode="each")
         answers = self._run.journal.recall(ask.step, _Each, partial(self._each, ask)).answers
         self._note_present(ask, tuple(answers))
         return {name: blob.array for name, blob in answers.items()}

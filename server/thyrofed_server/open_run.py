@@ -38,7 +38,10 @@ class OpenRun:
                 f"patients or more in the group '{query.group}'; {len(sites)} of {len(names)} have that."
             )
         mode = "masked" if self.study.masking and len(sites) > 1 else "clear"
-        return Ask.of(query, run=self.id, position=position, sites=sites, mode=mode, **rest)
+        return self.ask(query, position=position, sites=sites, mode=mode, **rest)
+
+    def ask(self, query: Query, **rest: Any) -> Ask:
+        return Ask.of(query, run=self.id, receipts=self.exchange.receipts.by_site, **rest)
 
     def quorum_of(self, sites: tuple[str, ...], absent: Collection[str] = ()) -> Attendance:
         """A site that missed the last round is not waited for again until it is back."""

@@ -17,9 +17,23 @@ from thyrofed.study import Name, Names
 Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Identity = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
+DeliveredFile = Annotated[
+    str,
+    StringConstraints(
+        pattern=r"^(report\.html|results\.(json|csv)|model(/without-[\w.-]+)?/(model\.json|weights\.safetensors))$"
+    ),
+]
+
 
 def make_id(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+class Receipt(Strict):
+    """How many runs and noised releases a site's ledger holds. The coordinator took part in them all."""
+
+    runs: NonNegativeInt = 0
+    charges: NonNegativeInt = 0
 
 
 class Open(Strict):
@@ -29,6 +43,7 @@ class Open(Strict):
     version: str
     study: dict[str, Any]  # read only once the versions are known to agree
     members: dict[Name, Identity]
+    receipts: dict[Name, Receipt] = {}
 
 
 class Opened(Strict):
@@ -51,6 +66,7 @@ class Ask(Strict):
     mode: Literal["masked", "clear", "each"]
     scale: Scale | None = None
     follows: dict[Name, Id] = {}  # the last round of this training that each site is part of
+    receipts: dict[Name, Receipt] = {}
 
     @classmethod
     def of(cls, query: Query, **rest: Any) -> Self:
@@ -100,6 +116,7 @@ class Shares(Strict):
 
 class Contribution(Strict):
     words: tuple[Blob, ...]
+    receipt: Receipt
 
 
 class Close(Strict):
@@ -120,10 +137,21 @@ class Closed(Strict):
     spent: Spent | None
 
 
+class Deliver(Strict):
+    """The finished model and report. Answered by `Delivered`."""
+
+    run: Id
+    files: dict[DeliveredFile, Blob]
+
+
+class Delivered(Strict):
+    pass
+
+
 class Refusal(Strict):
     reason: Reason
     epsilon_left: float | None = Field(default=None, ge=0)
 
 
-Request = Open | Ask | Share | Collect | Reveal | Close
-Reply = Opened | Advertised | Shares | Contribution | Closed | Refusal
+Request = Open | Ask | Share | Collect | Reveal | Close | Deliver
+Reply = Opened | Advertised | Shares | Contribution | Closed | Delivered | Refusal

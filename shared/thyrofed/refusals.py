@@ -41,7 +41,7 @@ OTHER = {
     Reason.AWAITING_APPROVAL: "has yet to approve the study.",
     Reason.MISSING_INPUT: "did not receive the model.",
     Reason.RESTARTED: "was restarted in the middle of a sum.",
-    Reason.LEDGER: "has a privacy ledger that is older than its audit log, and refuses private studies.",
+    Reason.LEDGER: "has a privacy ledger that is missing, or older than its last release.",
     Reason.UNKNOWN_RUN: "has no record of this run or step. Start a new run.",
     Reason.NOT_ALLOWED: "refuses a request that the approved study does not cover.",
     Reason.TOO_FEW: "has fewer patients than its min_patients for a query.",

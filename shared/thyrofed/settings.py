@@ -22,9 +22,10 @@ class Strict(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, Mapping):
+            known = cls.model_fields
             for key in given:
-                if key not in cls.model_fields:
-                    raise ValueError(f"unknown key '{key}'. {suggest(str(key), list(cls.model_fields))}")
+                if key not in known:
+                    raise ValueError(f"unknown key '{key}'. {suggest(str(key), list(known))}")
         return given
 
 

@@ -6,9 +6,13 @@ import pytest
 from tests.lab import MARKER, Killed, Lab, kind_of, toy_study, write_site
 from tests.plain_federation import PlainFederation
 from tests.toy_system import Descend, Toy
+from thyrofed.blobs import Blob
 from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.model import load_model
+from thyrofed.protocol import Deliver
+from thyrofed.refusals import Reason
 from thyrofed_client.cohort import load_cohort
+from thyrofed_server.results import load_results
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -186,3 +190,15 @@ def test_a_single_training_site_must_be_named_in_the_study(tmp_path):
     with pytest.raises(InputError, match="nothing could mask"):
         lab.conduct(toy_study(held_out="b"), tmp_path / "run")
     assert lab.conduct(toy_study(sites="a", held_out="b"), tmp_path / "run").rounds[0].sites == ("a",)
+
+
+def test_each_site_receives_the_model_and_a_report_that_can_run_nothing(lab, tmp_path):
+    results = lab.conduct(toy_study(held_out="c"), tmp_path / "run")
+    for gate in lab.gates.values():
+        [folder] = (gate.site.state / "results").iterdir()
+        assert load_model(folder)[0].digest == load_model(tmp_path / "run")[0].digest
+        assert load_results(folder) == results
+        assert "default-src 'none'" in (folder / "report.html").read_text()[:200]
+    for name in ("../identity.key", "model/without-a/../../../audit.jsonl", "/report.html", "start.py"):
+        request = Deliver.model_construct(run="0" * 32, files={name: Blob([0])})
+        assert lab.send("a", request).reason == Reason.MALFORMED

@@ -68,3 +68,10 @@ def test_declining_stops_a_run_that_is_going_on(lab, thyrofed, tmp_path):
     thyrofed("site", "approve", lab.files["b"], tmp_path / "toy.yaml", "--decline", "--yes")
     assert lab.ask("b", CountPatients(group="train"), "masked").reason == Reason.DECLINED
     assert "declined" in thyrofed("site", "status", lab.files["b"]).out
+
+
+def test_a_study_that_comes_again_shows_what_changed(lab, thyrofed):
+    lab.open("a", toy_study(privacy={"epsilon": 1}))
+    assert "Changed since" not in thyrofed("site", "approve", lab.files["a"], "--yes").out
+    lab.open("a", toy_study(privacy={"epsilon": 9}), "1" * 32)
+    assert "privacy.epsilon: 1.0 -> 9.0" in thyrofed("site", "approve", lab.files["a"], "--yes").out

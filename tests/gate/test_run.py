@@ -1,5 +1,7 @@
 """Differential privacy as the gate enforces it."""
 
+import shutil
+
 import numpy as np
 import pytest
 from scipy.optimize import brentq
@@ -8,7 +10,7 @@ from scipy.stats import norm
 from tests.lab import MARKER, RUN, Killed, Lab, toy_study, write_site
 from tests.toy_system import CountPatients, Descend, Unbounded
 from thyrofed.blobs import Blob
-from thyrofed.errors import InputError
+from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.masking.encoding import Scale, decode_statistics
 from thyrofed.protocol import Close, Opened
 from thyrofed.refusals import Reason
@@ -170,3 +172,17 @@ def test_a_site_whose_ledger_was_lost_refuses_private_studies(tmp_path):
     (tmp_path / "a.state" / "ledger.sqlite").unlink()
     lab.restart("a")
     assert lab.open("a", PRIVATE).reason == lab.open("a", PRIVATE).reason == Reason.LEDGER
+    assert lab.open("a", toy_study(), "1" * 32).reason == Reason.LEDGER  # it has forgotten whom it protects
+
+
+def test_the_coordinator_reminds_a_site_that_was_restored_from_an_older_backup(tmp_path):
+    lab, state = lab_in(tmp_path), tmp_path / "a.state"
+    shutil.copytree(state, tmp_path / "backup")
+    lab.conduct(PRIVATE, tmp_path / "run")
+    lab.gates["a"].database.close()
+    shutil.rmtree(state)
+    (tmp_path / "backup").rename(state)
+    lab.restart("a")
+    for study in (PRIVATE, toy_study(held_out="a")):
+        with pytest.raises(ThyrofedError, match="older than its last release"):
+            lab.conduct(study, tmp_path / "again")

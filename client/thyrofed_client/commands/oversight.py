@@ -50,7 +50,7 @@ def approve(
         if not proposals:
             print("No study is waiting.")
         for proposal in proposals:
-            print(describe(proposal, site, approvals.pins()))
+            print(describe(proposal, site, approvals))
             if yes or typer.confirm("Decline this study?" if decline else "Approve this study?"):
                 approvals.decide(
                     replace(proposal, decision="declined" if decline else "approved"), by="staff"

@@ -33,6 +33,7 @@ class System(ABC):
     study: Study  # with every default filled in
     unit: str  # what a case is, in the plural: "images" or "nodules"
     queries: tuple[type[Query], ...]  # all that this study asks, besides the queries of evaluation
+    external_queries: tuple[type[Query], ...] = ()  # those of them that a held-out center answers too
 
     @abstractmethod
     def __init__(self, study: Study) -> None:
@@ -52,6 +53,10 @@ class System(ABC):
 
     def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
         """The system's own parts of the report. May read test patients: the model is already fixed."""
+        return []
+
+    def describe_external(self, fed: Federation, outcome: Outcome) -> list[Section]:
+        """The same for the held-out centers, of which `fed` is made. They read the group "all"."""
         return []
 
     @abstractmethod
