@@ -42,8 +42,8 @@ STUDY = """\
 name: ultrasound-demo
 system: classifier
 target: malignant
-options: {network: test_resnet, pretrained: false, input: nodule, size: 64}
-training: {rounds: 12}
+options: {network: test_nfnet, pretrained: false, input: nodule, size: 64}
+training: {rounds: 5}
 held_out: riverside
 compare: [local, pooled]
 """
