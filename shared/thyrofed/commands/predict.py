@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from thyrofed.errors import InputError
+from thyrofed.files import write_atomically
 
 app = typer.Typer()
 
@@ -32,13 +33,29 @@ def predict(
     model, study = load_model(folder)
     scored = system_for(study).predict(model, inputs)
     console = Console(stderr=True)
-    rows = list(track(scored, "Scoring", console=console, transient=True, disable=not console.is_terminal))
+    rows = [
+        _with_pictures_saved(row, out.with_suffix(".pictures") / str(number))
+        for number, row in enumerate(
+            track(scored, "Scoring", console=console, transient=True, disable=not console.is_terminal), 1
+        )
+    ]
     own = dict.fromkeys(key for row in rows for key in row if key != "error")
     write_csv(out, rows, ["input", "probability", "prediction", *own, "error"])
     failed = [row for row in rows if row.get("error")]
     first = f"{failed[0]['input']}: {failed[0]['error']}" if failed else "The inputs hold no cases."
-    if len(failed) == len(rows):
+    # A row with an error and further columns is a finding, such as a scan that does not show the thyroid.
+    if all(value is None for row in rows for key, value in row.items() if key not in ("input", "error")):
         raise InputError(f"Nothing could be scored. {first}")
     print(f"Scored {len(rows) - len(failed)} of {len(rows)} cases into {out}.")
     if failed:
-        print(f"{len(failed)} failed, and the `error` column says why. The first is {first}", file=sys.stderr)
+        print(
+            f"{len(failed)} got no score; the `error` column says why. The first is {first}", file=sys.stderr
+        )
+
+
+def _with_pictures_saved(row: dict[str, Any], stem: Path) -> dict[str, Any]:
+    """A cell of bytes is a PNG of a patient: it becomes a private file, and the cell its path."""
+    paths = {key: stem.with_name(f"{stem.name}-{key}.png") for key in row if isinstance(row[key], bytes)}
+    for key, path in paths.items():
+        write_atomically(path, row[key], private=True)
+    return row | paths

@@ -13,6 +13,7 @@ from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.noise import gaussian, poisson_sample
 from thyrofed.query import Mechanism
 from thyrofed.training.inference import batches, both_sides
+from thyrofed.training.loop import Groups, Schedule
 from thyrofed.training.pictures import Pictures
 
 # From the patients drawn to their gradients, in parts: for each parameter, a tensor with a row a patient.
@@ -32,7 +33,7 @@ class _SecretNoise(DPOptimizer):  # type: ignore[misc]
 
 
 def train_privately(
-    groups: Sequence[tuple[Sequence[Tensor], float]],
+    groups: Groups,
     gradients: Gradients,
     *,
     patients: int,
@@ -40,7 +41,7 @@ def train_privately(
     mechanism: Mechanism,
     noise_multiplier: float,
     clip: float,
-    schedule: Callable[[float], float],
+    schedule: Schedule,
 ) -> None:
     """Take the mechanism's steps on groups of parameters, each with its rate.
 

@@ -1,0 +1,82 @@
+"""The local training loop without differential privacy, for any network, and what any round starts from."""
+
+import hashlib
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from thyrofed.training.hardware import Hardware
+
+Batch = TypeVar("Batch")
+Groups = Sequence[tuple[Sequence[Tensor], float]]  # parameters, and their learning rate
+Schedule = Callable[[float], float]  # from the share of a round that is done to a factor on the rates
+
+WEIGHT_DECAY = 0.05
+# Adam starts anew in each round, which spares a site from storing it. Its first steps are all of full
+# length, however small the gradient, so they are taken gently.
+WARM_UP_STEPS = 4
+
+# Simulated sites share one network, and all threads share torch's generator.
+turn = threading.RLock()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Takes the `turn`, seeds torch, and puts the CPU's generator back afterwards."""
+    with turn, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
+
+
+def seed_of(*names: object) -> int:
+    """The same in every process, for such names as the study's seed, the site and the round."""
+    return int.from_bytes(hashlib.sha256("/".join(map(str, names)).encode()).digest()[:4])
+
+
+def cosine(number: int, rounds: int) -> Schedule:
+    """One round's part of a fall from 1 to 0 over all the rounds."""
+    return lambda done: (1 + math.cos(math.pi * min((number + done) / rounds, 1))) / 2
+
+
+def optimise(
+    groups: Groups,
+    batches: Sequence[Batch],
+    loss_of: Callable[[Batch], Tensor],
+    *,
+    schedule: Schedule,
+    hardware: Hardware,
+) -> float:
+    """One step of fused AdamW for each batch; returns the mean loss.
+
+    `loss_of` runs in mixed precision where the hardware gains from it. Biases and other vectors do not decay.
+    """
+    optimiser = torch.optim.AdamW(
+        [
+            {
+                "params": [p for p in group if (p.ndim > 1) == decays],
+                "lr": rate,
+                "weight_decay": WEIGHT_DECAY * decays,
+            }
+            for group, rate in groups
+            for decays in (True, False)
+        ],
+        fused=True,
+    )
+    full_rates = [group["lr"] for group in optimiser.param_groups]
+    scaler, losses = hardware.scaler(), []
+    for step, batch in enumerate(batches):
+        for group, rate in zip(optimiser.param_groups, full_rates, strict=True):
+            group["lr"] = rate * schedule(step / len(batches)) * min(1, (step + 1) / WARM_UP_STEPS)
+        with hardware.autocast():
+            loss = loss_of(batch)
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        optimiser.zero_grad()
+        losses.append(loss.detach())  # left on the device: reading each would stall a GPU
+    return float(torch.stack(losses).mean())
