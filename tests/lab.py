@@ -45,6 +45,14 @@ def write_site(folder, name, patients=100, policy=None, edit=lambda rows: rows):
     return folder / f"{name}.yaml"
 
 
+def quick_gate(site_file):
+    """A real site's gate, but for waiting on the disk: no test cuts the power."""
+    gate = Gate(load_site(site_file))
+    gate.database.scratch = True
+    gate.database.run("PRAGMA synchronous = OFF")
+    return gate
+
+
 def kind_of(payload):
     return payload[payload.index(b'{"kind": "') + 10 :][:20].split(b'"')[0].decode()
 
@@ -59,13 +67,13 @@ class Lab(InProcessGrid):
     def __init__(self, site_files):
         super().__init__()
         self.files = {path.stem: path for path in site_files}
-        self.gates = {name: Gate(load_site(path)) for name, path in self.files.items()}
+        self.gates = {name: quick_gate(path) for name, path in self.files.items()}
         self.nodes = {name: self.add(client_app(gate)) for name, gate in self.gates.items()}
         self.offline, self.received, self.sent = set(), [], []
         self.before = self.after = lambda name, payload: True
 
     def restart(self, name):
-        self.gates[name] = Gate(load_site(self.files[name]))
+        self.gates[name] = quick_gate(self.files[name])
         self._apps[self.nodes[name]] = client_app(self.gates[name])
 
     def get_node_ids(self):
