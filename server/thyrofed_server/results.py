@@ -47,6 +47,7 @@ class Results(Assessment):
     version: str = __version__
     study: Study
     unit: str  # what `cases` counts, in the plural
+    threshold_rule: str | None = None  # a sentence, from a system that does not use `operating_point`
     synthetic: bool
     simulated: bool
     seconds: float

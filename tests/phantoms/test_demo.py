@@ -29,7 +29,7 @@ def external_auc(run):
 
 
 def test_the_demo_learns_and_a_label_shuffle_brings_it_to_chance(thyrofed, small, tmp_path):
-    small(0.5)
+    small(0.6)
     sites = lay_out("classifier", tmp_path)
     study = tmp_path / "study.yaml"
     study.write_text(study.read_text().replace("compare: [local, pooled]", ""))

@@ -53,3 +53,7 @@ def test_a_score_that_recognises_the_hospital_raises_an_alarm():
     blind = {"separations": (0, 0, 0), "scale": 0.1}
     how = {"a": blind | {"prevalence": 0.1, "shift": -2}, "b": blind | {"prevalence": 0.9, "shift": 2}}
     assert "recognising the hospital" in said(alarms, sample(["a", "b"], how=how))
+
+
+def test_a_threshold_that_the_method_fixes_is_no_fallback():
+    assert said(alarms, sample(threshold=0.5, threshold_rule="The method fixes the threshold.")) == ""

@@ -135,7 +135,7 @@ def trainings(results: Results) -> list[Training]:
             arms = arms | {arm: run for arm, run in stages.get((None, stage), {}).items() if arm in alone}
             charts = [
                 _learning(arms, "loss", "Training loss"),
-                _learning(arms, "validation", "Validation AUC"),
+                _learning(arms, "validation", "Validation score"),
             ]
             kept = next((record.round for record in federated if record.kept), None)
             drawn = [chart for chart in charts if chart]

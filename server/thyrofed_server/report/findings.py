@@ -67,7 +67,7 @@ def alarms(results: Results, trials: Sequence[Trial]) -> list[str]:
     found = [
         f"{alarm} (Model trained without {trial.held_out}.)" if rotating else alarm
         for trial in trials
-        for alarm in _alarms(trial, results.unit)
+        for alarm in _alarms(trial, results)
     ]
     return list(dict.fromkeys([*found, *results.notes]))
 
@@ -81,8 +81,8 @@ def constant_answer(row: Evaluation) -> str | None:
     return "positive" if max(1 - row.sensitivity, row.specificity) <= NEARLY_CONSTANT else None
 
 
-def _alarms(trial: Trial, unit: str) -> Iterator[str]:
-    row = trial.pooled
+def _alarms(trial: Trial, results: Results) -> Iterator[str]:
+    row, unit = trial.pooled, results.unit
     patients = "held-out patients" if trial.cohort == "external" else "test patients"
     for answer in ("positive", "negative"):
         if constant := [each.site for each in trial.rows if constant_answer(each) == answer]:
@@ -107,7 +107,7 @@ def _alarms(trial: Trial, unit: str) -> Iterator[str]:
                 f"At {test.site}, the site's own model beat the federated one: AUC "
                 f"{decimal(contest.theirs.auc)} against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
             )
-    if row.threshold == FALLBACK_THRESHOLD:
+    if row.threshold == FALLBACK_THRESHOLD and not results.threshold_rule:
         yield (
             f"The threshold is the default, {FALLBACK_THRESHOLD}. None could be chosen on validation "
             "patients: they were too few, of one class, or ranked no better than by chance."

@@ -28,17 +28,15 @@ class Hospital:
 
 
 HOSPITALS = (
-    Hospital("harbor", 260, 0.30, Scanner("Fine 12", 0.16, (0.6, 1.2), grey=125, grey_per_db=4.6, fade_db=2)),
-    Hospital(
-        "hillside", 200, 0.60, Scanner("Coarse 7", 0.19, (0.9, 2.2), grey=100, grey_per_db=4.0, fade_db=6)
-    ),
-    Hospital("lakeside", 160, 0.45, Scanner("Wide 9", 0.17, (0.8, 1.5), 145, 5.6, fade_db=0, taper_px=26)),
-    Hospital("riverside", 160, 0.38, Scanner("Soft 10", 0.18, (1.0, 1.7), 115, 5.0, fade_db=4, taper_px=12)),
+    Hospital("harbor", 180, 0.30, Scanner("Fine 12", 0.16, (0.6, 1.2), 125, 4.6, fade_db=2)),
+    Hospital("hillside", 140, 0.60, Scanner("Coarse 7", 0.19, (0.9, 2.2), 100, 4.0, fade_db=6)),
+    Hospital("lakeside", 120, 0.45, Scanner("Wide 9", 0.17, (0.8, 1.5), 145, 5.6, fade_db=0, taper_px=26)),
+    Hospital("riverside", 140, 0.38, Scanner("Soft 10", 0.18, (1.0, 1.7), 115, 5.0, fade_db=4, taper_px=12)),
 )
 
 STUDY = """\
-# A small network, trained from scratch so that nothing is downloaded. On real images, leave out `network`
-# and `pretrained` to start from pretrained weights.
+# A small network, trained from scratch so that nothing is downloaded. On real images, leave out `network`,
+# `pretrained` and `size` to start from pretrained weights.
 name: ultrasound-demo
 system: classifier
 target: malignant
