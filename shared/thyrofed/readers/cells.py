@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 # These columns say who and where. Their cells are never taken for labels or numbers.
@@ -37,6 +38,7 @@ def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text.lower()) is not None
 
 
+@lru_cache(2**16)  # cells repeat
 def yes_or_no(text: str, column: str = "") -> bool | None:
     key = word(text)
     if column == "malignant" and key in ("m", "b"):  # elsewhere M is male

@@ -21,7 +21,7 @@ from thyrofed.readers.screens import Pane, Pixels, Screen, check_size, chosen_fr
 # Scanners break the standard in many harmless ways, and pydicom's warnings quote patients' data.
 warnings.filterwarnings("ignore", module="pydicom")
 
-_EXPORT_AGAIN = "Export it again from the PACS, uncompressed if you can choose."
+EXPORT_AGAIN = "Export it again from the PACS, uncompressed if you can choose."
 # Codes of the US Region Calibration Module (DICOM PS3.3, C.8.5.5).
 _FORMAT_2D, _FORMAT_M_MODE, _FORMAT_SPECTRAL = 1, 2, 3
 _TYPE_TISSUE, _TYPE_COLOUR_FLOW = 1, 2
@@ -35,31 +35,37 @@ class Header:
 
 
 @contextmanager
-def _failures_named(path: Path) -> Iterator[None]:
+def failures_named(path: Path) -> Iterator[None]:
     try:
         yield
     except Unreadable:
         raise
     except Exception as error:  # pydicom and its codecs raise many kinds
         reason = " ".join(str(error).split())[:160]
-        raise Unreadable(path, f"The DICOM file is damaged or cut off ({reason}).", _EXPORT_AGAIN) from None
+        raise Unreadable(path, f"The DICOM file is damaged or cut off ({reason}).", EXPORT_AGAIN) from None
 
 
 def read_header(path: Path) -> Header:
     keywords = ["PatientID", "AccessionNumber"]
-    with _failures_named(path):
+    with failures_named(path):
         data = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=list(keywords))
         return Header(*(str(data.get(keyword) or "").strip() for keyword in keywords))
 
 
+def open_dicom(path: Path) -> Dataset:
+    """Large pixel data stays on disk until it is asked for."""
+    data = pydicom.dcmread(path, force=True, defer_size="4 MB")
+    if "TransferSyntaxUID" not in data.file_meta:  # old archives store the bare data set
+        implicit, _ = data.original_encoding
+        data.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        )
+    return data
+
+
 def read_dicom(path: Path) -> Screen:
-    with _failures_named(path):
-        data = pydicom.dcmread(path, force=True, defer_size="4 MB")
-        if "TransferSyntaxUID" not in data.file_meta:  # old archives store the bare data set
-            implicit, _ = data.original_encoding
-            data.file_meta.TransferSyntaxUID = (
-                uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-            )
+    with failures_named(path):
+        data = open_dicom(path)
         syntax = data.file_meta.TransferSyntaxUID
         _check_kind(path, data, syntax)
         count = int(data.get("NumberOfFrames") or 1)
@@ -68,7 +74,7 @@ def read_dicom(path: Path) -> Screen:
         source = path if count > 1 and data.preamble and not syntax.is_deflated else data
         # It also turns YBR into RGB and leaves the tag as it was. Converting again would make it green.
         stored = list(
-            iter_pixels(source, indices=chosen_frames(count), decoding_plugin=_plugin(data, syntax))
+            iter_pixels(source, indices=chosen_frames(count), decoding_plugin=decoding_plugin(data, syntax))
         )
         frames = tuple(_displayed(frame, data) for frame in stored)
         _check_colours(path, frames[0], data)
@@ -88,12 +94,12 @@ def _check_kind(path: Path, data: Dataset, syntax: uid.UID) -> None:
         raise Unreadable(path, cause, "Export it as JPEG or uncompressed DICOM.")
     if "PixelData" not in data:
         raise Unreadable(
-            path, "The DICOM file holds no image: it is a report, or it is cut off.", _EXPORT_AGAIN
+            path, "The DICOM file holds no image: it is a report, or it is cut off.", EXPORT_AGAIN
         )
     check_size(path, data.Columns, data.Rows)
 
 
-def _plugin(data: Dataset, syntax: uid.UID) -> str:
+def decoding_plugin(data: Dataset, syntax: uid.UID) -> str:
     """Decoders disagree on mislabelled colours, so the choice must not depend on what else is installed."""
     if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and data.BitsStored == 8:
         return "pillow"
@@ -125,7 +131,7 @@ def _check_frame_count(path: Path, data: Dataset, syntax: uid.UID, declared: int
                     stored += file.read(4).startswith((b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0c"))
     if stored != declared:
         raise Unreadable(
-            path, f"The header declares {declared} frames, but {stored} are stored.", _EXPORT_AGAIN
+            path, f"The header declares {declared} frames, but {stored} are stored.", EXPORT_AGAIN
         )
 
 

@@ -115,11 +115,14 @@ def _xls(content: bytes) -> dict[str, Grid]:
         value = xlrd.xldate_as_datetime(cell.value, book.datemode) if dated else cell.value
         return _as_text(value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str)
 
-    return {
-        sheet.name: [(row + 1, [text(cell) for cell in sheet.row(row)]) for row in range(sheet.nrows)]
-        for sheet in book.sheets()
-        if not sheet.visibility
-    }
+    def grid(sheet: xlrd.sheet.Sheet) -> Grid:
+        rows = [[text(cell) for cell in sheet.row(row)] for row in range(sheet.nrows)]
+        for top, bottom, left, _ in sheet.merged_cells:
+            for cells in filter(any, rows[top:bottom]):
+                cells[left] = rows[top][left]
+        return list(enumerate(rows, 1))
+
+    return {sheet.name: grid(sheet) for sheet in book.sheets() if not sheet.visibility}
 
 
 def _as_text(value: object, number_format: str) -> str:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from thyrofed.readers import Unreadable
@@ -42,29 +43,12 @@ class Table:
         """A row as `Case.values`: its filled cells, in our words, with decimal points."""
         values = {}
         for column, written in row.cells.items():
-            # Full-width digits and no-break spaces become plain ones, though not in a file's name.
-            text = written if column in ("image", "annotation") else unicodedata.normalize("NFKC", written)
-            if words and column in words and word(text) in words[column]:
-                text = words[column][word(text)] or ""
-            elif is_missing(text):
-                continue
-            elif column not in IDENTIFIERS:
-                text = self._with_decimal_point(text)
+            text = _cleaned(written, column, self.decimal_mark)
+            if words and column in words:
+                text = words[column].get(word(written), text) or ""
             if text:
                 values[column] = text
         return values
-
-    def _with_decimal_point(self, text: str) -> str:
-        number = text.replace("−", "-")
-        if _SPACED_THOUSANDS.fullmatch(number):
-            return re.sub("[ '’]", "", number).replace(",", ".")
-        if _MAYBE_THOUSANDS.fullmatch(number):
-            if self.decimal_mark is None:  # 1,234 stays as it is, and whoever needs a number refuses it
-                return number
-            return number.replace(",", ".") if self.decimal_mark in number else re.sub("[.,]", "", number)
-        if _WITH_COMMA.fullmatch(number):
-            return number.replace(".", "").replace(",", ".")
-        return number.replace(",", "") if _WITH_POINT.fullmatch(number) or number[1:].isdigit() else text
 
     def require(self, column: str, remedy: str = "") -> None:
         if column not in self.columns:
@@ -90,6 +74,26 @@ class Table:
             for row in self.rows
         ]
         return replace(self, columns=tuple(names), rows=rows)
+
+
+@lru_cache(2**16)  # cells repeat
+def _cleaned(written: str, column: str, decimal_mark: str | None) -> str:
+    # Full-width digits and no-break spaces become plain ones, though not in a file's name.
+    text = written if column in ("image", "annotation") else unicodedata.normalize("NFKC", written)
+    if is_missing(text):
+        return ""
+    if column in IDENTIFIERS:
+        return text
+    number = text.replace("−", "-")
+    if _SPACED_THOUSANDS.fullmatch(number):
+        return re.sub("[ '’]", "", number).replace(",", ".")
+    if _MAYBE_THOUSANDS.fullmatch(number):
+        if decimal_mark is None:  # 1,234 stays as it is, and whoever needs a number refuses it
+            return number
+        return number.replace(",", ".") if decimal_mark in number else re.sub("[.,]", "", number)
+    if _WITH_COMMA.fullmatch(number):
+        return number.replace(".", "").replace(",", ".")
+    return number.replace(",", "") if _WITH_POINT.fullmatch(number) or number[1:].isdigit() else text
 
 
 def read_table(
@@ -168,7 +172,8 @@ def _unique(names: list[str]) -> tuple[str, ...]:
 
 
 def _decimal_mark(rows: Sequence[Row]) -> str | None:
-    texts = {text for row in rows for text in row.cells.values() if not _MAYBE_THOUSANDS.fullmatch(text)}
+    texts = {text for row in rows for text in row.cells.values()}
+    texts = {text for text in texts if not _MAYBE_THOUSANDS.fullmatch(text)}
     marks = [
         mark for mark, form in ((",", _WITH_COMMA), (".", _WITH_POINT)) if any(map(form.fullmatch, texts))
     ]
