@@ -1,5 +1,6 @@
 """What a regression is linear in: the columns, their squares too, or random functions of them."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -20,7 +21,7 @@ def with_ones(columns: Floats) -> Floats:
 
 
 def expand(design: Floats, basis: Basis, tensors: Mapping[str, Blob]) -> Floats:
-    """(rows, terms), of which the first is 1. The random bases read `tensors["projection"]`."""
+    """(rows, terms), of which the first is 1. The random bases are described by `tensors`."""
     if basis == "columns":
         return with_ones(design)
     if basis == "squares":
@@ -28,7 +29,13 @@ def expand(design: Floats, basis: Basis, tensors: Mapping[str, Blob]) -> Floats:
     projected = with_ones(design) @ tensors["projection"].array
     if basis == "sigmoids":
         return with_ones(sigmoid(projected))
-    return with_ones(np.cos(projected) * np.sqrt(2 / projected.shape[1]))
+    return with_ones(fourier(projected) @ tensors["directions"].array)
+
+
+def fourier(angles: Floats) -> Floats:
+    """Rows whose dot products approach the radial kernel. Single precision is far faster, and enough."""
+    narrow = angles.astype(np.float32)
+    return np.hstack([np.cos(narrow), np.sin(narrow)]).astype(np.float64) / math.sqrt(angles.shape[1])
 
 
 def network(terms: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -100,7 +100,8 @@ class Grower:
         self, planting: Planting, levels: tuple[Level, ...], candidates: NDArray[np.int8]
     ) -> Steps[_Splits]:
         sizes = np.append(self.encoding.bins, 0)[candidates].sum(axis=1).cumsum()
-        ends = np.flatnonzero(np.diff(sizes // (0.99 * MAX_NUMBERS))) + 1
+        # Under half, since the class counts can be twice as many.
+        ends = np.flatnonzero(np.diff(sizes // (0.45 * MAX_NUMBERS))) + 1
         runs = yield from abreast(
             _split(
                 NodePatients(planting=planting, levels=levels, first=first, candidates=Blob(run)),

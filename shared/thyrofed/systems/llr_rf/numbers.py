@@ -39,8 +39,8 @@ class NumberCounts(Part):
 def refine(feature: Feature, totals: Floats, group: Group, minimum: int) -> Steps[tuple[Floats, Floats]]:
     """From the totals of the coarse bins to the upper edges and the totals of fine bins that are not empty.
 
-    A bin is cut into no more parts than hold `minimum` patients on average, so a value that lies alone is
-    never known better than to a factor of two.
+    A bin is cut into no more parts than hold `minimum` patients on average, so the values in a sparse tail
+    stay in the coarse bins.
     """
     edges = COARSE_EDGES
     for _ in range(REFINEMENTS):

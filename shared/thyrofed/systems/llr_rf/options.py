@@ -73,7 +73,7 @@ class Options(Columns):
 
 
 class PrivateOptions(Columns):
-    steps: int = Field(default=12, ge=1, le=200)
+    steps: int = Field(default=4, ge=1, le=200)
 
 
 _PAPER_PRESET = {

@@ -13,7 +13,7 @@ from thyrofed.systems.llr_rf.ranking import Ranker, Ranking, nearest_corner
 from thyrofed.systems.llr_rf.report import Row, percent, rounded
 from thyrofed.systems.llr_rf.scoring import ABNORMAL_RESIDUAL, Fitted
 from thyrofed.systems.llr_rf.steps import Steps, abreast
-from thyrofed.systems.llr_rf.tiers import ADVICE, TIERS, TierRate, tier_rates
+from thyrofed.systems.llr_rf.tiers import TIERS, TierRate, advice, is_about_malignancy, tier_rates
 
 WHOSE = {
     "test": "test patients",
@@ -22,7 +22,7 @@ WHOSE = {
 
 
 def tier_sections(
-    models: Mapping[Kind, Model], final: Kind, group: Group, minimum: int
+    models: Mapping[Kind, Model], final: Kind, target: str, group: Group, minimum: int
 ) -> Steps[list[Section]]:
     rates = yield from abreast(tier_rates(model, group, minimum) for model in models.values())
     by_kind = dict(zip(models, rates, strict=True))
@@ -32,14 +32,16 @@ def tier_sections(
     for rate in by_kind[final]:
         scores = f"{bounds[rate.tiers[0]]:.3f} to {bounds[rate.tiers[-1] + 1]:.3f}"
         interval = " to ".join(f"{percent(limit)}" for limit in rate.interval)
-        advice = ADVICE[TIERS[rate.tiers[0]]] if len(rate.tiers) == 1 else "as for each tier"
+        advised = "; ".join(dict.fromkeys(advice(tier, target) for tier in rate.tiers))
         counts = (rate.nodules, rate.malignant, percent(rate.malignant / rate.nodules))
-        rows.append((_name(rate), scores, *counts, interval, advice))
+        rows.append((_name(rate), scores, *counts, interval, advised))
     text = (
         f"Nodules of {WHOSE[group]}. The tiers begin at {cuts[0]:.3f}, {cuts[1]:.3f} and {cuts[2]:.3f}. "
-        "A tier with too few patients is joined to its neighbour, and an empty one is left out. The advice "
-        "is the paper's, and the rates hold only where malignancy is as common as here."
+        "A tier with too few patients is joined to its neighbour, and an empty one is left out. The rates "
+        "hold only where malignancy is as common as here."
     )
+    if not is_about_malignancy(target):
+        text += f" Here and below, malignant stands for {target}: yes, and benign for {target}: no."
     if models[final].threshold < 0.5:
         text += " The ROC point nearest the corner lay under 0.5, so those two cut-offs changed places."
     if cuts[0] == cuts[1]:

@@ -14,7 +14,7 @@ from thyrofed.readers.tables import SUFFIXES, read_table
 from thyrofed.settings import suggest
 from thyrofed.systems.llr_rf.encoding import Encoding, Table
 from thyrofed.systems.llr_rf.scoring import Fitted, is_abnormal, scores_by_fit
-from thyrofed.systems.llr_rf.tiers import ADVICE, TIERS, tier_of
+from thyrofed.systems.llr_rf.tiers import TIERS, advice, tier_of
 
 
 def predict(model: Model, target: str, given: str) -> Iterator[dict[str, Any]]:
@@ -62,7 +62,7 @@ def _rows(model: Model, target: str, given: str) -> list[dict[str, Any]]:
     for index, ((result, _, notes), tier) in enumerate(zip(readable, tier_of(scores, model), strict=True)):
         score, name = float(scores[index]), TIERS[tier]
         result.update(probability=score, prediction=int(score >= model.threshold))
-        result.update(score=score, tier=name, advice=ADVICE[name], notes=notes)
+        result.update(score=score, tier=name, advice=advice(tier, target), notes=notes)
         if target in sheet.columns:
             result["abnormal"] = None if outcomes[index] is None else int(abnormal[index])
     return results

@@ -22,9 +22,9 @@ from thyrofed.systems.llr_rf.scoring import Fitted
 from thyrofed.systems.llr_rf.steps import Floats
 from thyrofed.systems.llr_rf.survey import Survey
 
-CLIP = 0.5  # times the root of the number of terms, which is a whitened row's usual length
+CLIP = 0.25  # times the root of the number of terms, which is a whitened row's usual length
 SHRINKAGE = 0.5  # of the validation patients' correlations towards none
-RATE = 4.0  # the logistic loss bends by at most a quarter, so this is the longest step that is always safe
+RATE = 6.0  # the logistic loss bends by at most a quarter, so any rate under 8 is stable
 
 
 class CrossProducts(Query):

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from thyrofed.blobs import Blob
 from thyrofed.federation import Weights
+from thyrofed.systems.llr_rf.bases import fourier
 from thyrofed.systems.llr_rf.derivatives import Regression
 from thyrofed.systems.llr_rf.lasso import Selection
 from thyrofed.systems.llr_rf.newton import derive, minimise, whole_repeats
@@ -17,7 +18,7 @@ NETWORK_DECAY = 0.1
 ELM_UNITS = 50
 LAPLACE = 2
 
-FOURIER_FEATURES = 128
+SVM_FREQUENCIES, SVM_DIRECTIONS = 512, 128
 SLIGHT_RIDGE = 1e-3  # keeps a fit finite where the classes can be told apart perfectly
 
 
@@ -59,30 +60,37 @@ def lasso_logistic(regression: Regression, selection: Selection) -> Steps[Weight
 
 
 def stepwise_logistic(regression: Regression) -> Steps[Weights]:
-    """Backward elimination by AIC. Wald's statistic stands for what dropping a characteristic costs."""
+    """Backward elimination by AIC. Wald's statistic proposes what to drop, and a refit must confirm it."""
     subsets = _subsets(regression)
     owners = np.concatenate([[-1], regression.encoding.owners])
-    coefficients = np.zeros((len(subsets), len(owners)))
-    free = np.ones(coefficients.shape, bool)
+    trial = np.zeros((len(subsets), len(owners)))
+    best, lowest, free = trial.copy(), np.full(len(subsets), np.inf), np.ones(trial.shape, bool)
     changed = np.arange(len(subsets))
     while len(changed):
         fits = yield from minimise(
             regression,
-            coefficients[changed],
+            trial[changed],
             subsets[changed],
             ridge=SLIGHT_RIDGE,
             free=free[changed],
             tolerance=1e-3,
         )
-        coefficients[changed], before = fits.coefficients, free.copy()
-        for fit, curvature in zip(changed, fits.curvatures, strict=True):
-            _eliminate(coefficients[fit], free[fit], curvature + SLIGHT_RIDGE * np.eye(len(owners)), owners)
+        aic = 2 * (fits.tallies[:, 0] + free[changed].sum(axis=1))
+        fell, before = aic < lowest[changed], free.copy()
+        better = changed[fell]
+        best[better], trial[better], lowest[better] = (
+            fits.coefficients[fell],
+            fits.coefficients[fell],
+            aic[fell],
+        )
+        for fit, curvature in zip(better, fits.curvatures[fell], strict=True):
+            _eliminate(trial[fit], free[fit], curvature + SLIGHT_RIDGE * np.eye(len(owners)), owners)
         changed = np.flatnonzero((free != before).any(axis=1))
-    return _weights(coefficients, regression)
+    return _weights(best, regression)
 
 
 def _eliminate(coefficients: Floats, free: np.ndarray, curvature: Floats, owners: Indices) -> None:
-    """Drop, in place, all that lowers the AIC of the quadratic model: the sites need only confirm it."""
+    """Drop, in place, all that lowers the AIC of the quadratic model."""
     while free[1:].any():
         covariance = np.zeros_like(curvature)
         covariance[np.ix_(free, free)] = np.linalg.inv(curvature[np.ix_(free, free)])
@@ -157,13 +165,20 @@ def elm(regression: Regression, rng: np.random.Generator) -> Steps[Weights]:
 
 
 def svm(regression: Regression, rng: np.random.Generator) -> Steps[Weights]:
-    """The radial kernel by random Fourier features (Rahimi and Recht 2007)."""
-    phases = rng.uniform(0, 2 * np.pi, (1, FOURIER_FEATURES))
-    frequencies = rng.normal(0, np.sqrt(2 * SVM_SIGMA), (_width(regression) - 1, FOURIER_FEATURES))
-    tensors = {"projection": Blob(np.vstack([phases, frequencies]))}
+    """The radial kernel by random Fourier features (Rahimi and Recht 2007).
+
+    It takes many of them to come near the kernel, and the curvature that a site sends grows with their
+    square. So only their main directions are kept, as found on generated, standard normal rows.
+    """
+    columns = _width(regression) - 1
+    frequencies = rng.normal(0, np.sqrt(2 * SVM_SIGMA), (columns, SVM_FREQUENCIES))
+    generated = fourier(rng.normal(size=(3 * SVM_DIRECTIONS, columns)) @ frequencies)
+    sketch = np.linalg.eigh(generated @ generated.T)[1][:, -SVM_DIRECTIONS:]
+    directions = np.linalg.qr(generated.T @ sketch)[0].astype(np.float32)
+    tensors = {"projection": Blob(np.insert(frequencies, 0, 0, axis=0)), "directions": Blob(directions)}
     regression = regression.model_copy(update={"basis": "cosines", "loss": "huber-hinge", "tensors": tensors})
     subsets = _subsets(regression)
-    start = np.zeros((len(subsets), FOURIER_FEATURES + 1))
+    start = np.zeros((len(subsets), SVM_DIRECTIONS + 1))
     ridge = _on_slopes(1 / SVM_COST, start.shape[1])
     fits = yield from minimise(regression, start, subsets, ridge=ridge, tolerance=5e-3, iterations=12)
     return _weights(2 * fits.coefficients, regression)

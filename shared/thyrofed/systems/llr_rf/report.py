@@ -47,8 +47,8 @@ def characteristic_sections(survey: Survey, group: Group) -> Steps[list[Section]
         "with the lowest malignancy rate is the reference. Fisher's test treats nodules as independent."
         + cuts,
         columns=(
-            *("Characteristic", "Level", "Benign", "Malignant", "NPV %", "PPV %"),
-            *("Sensitivity %", "Specificity %", "AUC", "Fisher p"),
+            *("Characteristic", "Benign", "Malignant", "NPV %", "PPV %"),
+            *("Sens. %", "Spec. %", "AUC", "Fisher p"),
         ),
         rows=tuple(row for c, counts in zip(listed, totals, strict=False) for row in _levels(c, counts)),
     )
@@ -67,13 +67,17 @@ def characteristic_sections(survey: Survey, group: Group) -> Steps[list[Section]
 
 def _levels(characteristic: Characteristic, counts: Floats) -> Iterator[Row]:
     reference = (counts[1] / counts.sum(axis=0)).argmin()
-    for level, name in enumerate(characteristic.bin_names):
-        figures: Row = ("reference", *[""] * 5) if level == reference else (None,) * 6
-        if level != reference and counts.sum(axis=1).all():
+    for level in sorted(range(characteristic.bins), key=lambda level: level == reference):
+        name = f"{characteristic.name}: {characteristic.bin_names[level]}"
+        benign, malignant = counts[:, level].astype(int).tolist()
+        if level == reference:
+            yield f"{name} (reference)", benign, malignant, *[""] * 6
+        elif counts.sum(axis=1).all():
             sign = Sign.of(counts, level)
             shares = (sign.npv, sign.ppv, sign.sensitivity, sign.specificity)
-            figures = (*map(percent, shares), rounded(sign.auc), sign.p)
-        yield characteristic.name, name, int(counts[0, level]), int(counts[1, level]), *figures
+            yield name, benign, malignant, *map(percent, shares), rounded(sign.auc), sign.p
+        else:
+            yield name, benign, malignant, *[None] * 6
 
 
 def _median(characteristic: Characteristic, counts: Floats) -> Cell:

@@ -1,5 +1,7 @@
 """What a fitted model holds, and the scores that it gives."""
 
+import json
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -8,7 +10,7 @@ from thyrofed.errors import ThyrofedError
 from thyrofed.federation import Weights
 from thyrofed.model import Model
 from thyrofed.query import SiteView
-from thyrofed.settings import Strict
+from thyrofed.settings import Strict, checked
 from thyrofed.systems.llr_rf.bases import Basis, expand, network, sigmoid, with_ones
 from thyrofed.systems.llr_rf.boosting import margins
 from thyrofed.systems.llr_rf.encoding import Encoding, Table
@@ -36,7 +38,7 @@ class Fitted(Strict):
 
     @classmethod
     def of(cls, model: Model) -> "Fitted":
-        return cls.model_validate(model.settings)
+        return _parsed(json.dumps(model.settings))
 
     def model(self, tensors: Weights) -> Model:
         return Model(tensors=tensors, settings=self.model_dump(mode="json"))
@@ -46,6 +48,11 @@ class Fitted(Strict):
         return (
             1 if self.repeats is None else self.repeats.count if self.by == "repeat" else self.repeats.folds
         )
+
+
+@lru_cache(maxsize=64)
+def _parsed(settings: str) -> Fitted:
+    return checked(Fitted, json.loads(settings), "the model's settings are damaged")
 
 
 def scores_by_fit(model: Model, table: Table) -> Floats:

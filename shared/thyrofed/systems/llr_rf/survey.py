@@ -112,6 +112,8 @@ def _column(feature: Feature, group: Group, minimum: int) -> Steps[Surveyed | No
     if feature.kind != "category":
         totals = yield from ask(NumberCounts(group=group, feature=feature, edges=COARSE_EDGES))
         numbers, words = totals[:-1].sum(), totals[-1]
+        if not (numbers or words):
+            raise _absent(feature)
         if not words:
             number = feature.model_copy(update={"kind": "number"})
             return (yield from _number(number, totals[:-1], group, minimum))
@@ -122,8 +124,15 @@ def _column(feature: Feature, group: Group, minimum: int) -> Steps[Surveyed | No
     return (yield from _category(feature, found, group, minimum, mostly_numbers=bool(numbers)))
 
 
+def _absent(feature: Feature) -> InputError:
+    return TooFewPatients(
+        f"No patient has a value under '{feature.name}'. Check its spelling, map each site's own header to it "
+        "under features.columns, or list only the columns that the sites have in options.features."
+    )
+
+
 def _mixed(feature: Feature) -> InputError:
-    """The words are too rare to be categories. At one small site alone, that need not stop the whole study."""
+    """Too few have the words for them to be categories. In a local arm, that skips the arm alone."""
     return TooFewPatients(
         f"column '{feature.name}' holds numbers, but some of its cells do not. Declare it in "
         f"options.features as {{name: {feature.name}, kind: number}}, and each site is told which of its "
@@ -157,6 +166,8 @@ def _category(
 ) -> Steps[Surveyed | None]:
     apart = Characteristic(feature=feature, levels=(*((word,) for word in words), ()), unlisted=len(words))
     totals = yield from ask(BinCounts(group=group, characteristic=apart, labelled=False))
+    if not totals.any():
+        raise _absent(feature)
     if mostly_numbers and totals[-1] > totals.sum() / 10:
         raise _mixed(feature)
     # Rare categories come first, and then the commonest, which takes them in if they are too few together.
@@ -165,7 +176,8 @@ def _category(
     if not len(kept):
         return None
     groups = [
-        sorted(part.tolist(), key=lambda at: -round(float(totals[at]), 3)) for part in np.split(order, kept + 1)
+        sorted(part.tolist(), key=lambda at: -round(float(totals[at]), 3))
+        for part in np.split(order, kept + 1)
     ]
     commonest = groups[regroup(totals[order], kept).round(3).argmax()]
 

@@ -40,6 +40,10 @@ class LlrRf(System):
     )
     modality = "features"
     unit = "nodules"
+    threshold_rule = (
+        "The threshold is the ROC point nearest the corner, in validation patients together with training "
+        "patients as scored by the repeats that left them out; under privacy, in validation patients alone."
+    )
 
     def __init__(self, study: Study) -> None:
         self.options = options_of(study)
@@ -98,7 +102,9 @@ class LlrRf(System):
             return [section for found in complete(fed, abreast(tables)) for section in found]
 
         def tiers(group: Group, shown: dict[Kind, Model]) -> Steps[list[Section]]:
-            return performance.tier_sections(shown, self.options.model, group, fed.min_patients)
+            return performance.tier_sections(
+                shown, self.options.model, self.study.target, group, fed.min_patients
+            )
 
         scores: list[Section] = []
         with suppress(TooFewPatients):

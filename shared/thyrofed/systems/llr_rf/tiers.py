@@ -25,6 +25,15 @@ TIERS = tuple(ADVICE)
 BOOTSTRAPS = 1000
 
 
+def is_about_malignancy(target: str) -> bool:
+    return target == "mal" or "malig" in target
+
+
+def advice(tier: int, target: str) -> str:
+    """The paper's advice would be wrong for a model of anything else, such as metastasis."""
+    return ADVICE[TIERS[tier]] if is_about_malignancy(target) else "none, as the target is not malignancy"
+
+
 def tier_of(scores: ArrayLike, model: Model) -> Indices:
     return bin_of(scores, np.array(Fitted.of(model).tiers))
 
