@@ -65,7 +65,8 @@ class Study(Strict):
     @property
     def digest(self) -> str:
         """Names the study's content. A site's approval is for this digest."""
-        return hashlib.sha256(json.dumps(self.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
+        content = json.loads(self.model_dump_json(), parse_int=float)  # 1 and 1.0 are one setting
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def as_yaml(self) -> str:
         content = self.model_dump(mode="json", exclude=set() if self.privacy else {"privacy"})
