@@ -1,6 +1,6 @@
 """A site process whose app sends each array back: `python echo_site.py NAME STATE`.
 
-An array that starts with the byte 255 makes it work for as many tenths of a second as the next byte says.
+An array that starts with the byte 255 makes it work for as many seconds as the next byte says.
 """
 
 import sys
@@ -23,7 +23,7 @@ if __name__ == "__main__":
         data = message.content["payload"]["bytes"].data
         if data[0] == 255:
             print("working", flush=True)
-            time.sleep(data[1] / 10)
+            time.sleep(data[1])
         return Message(message.content, reply_to=message)
 
     name, state = sys.argv[1], Path(sys.argv[2])

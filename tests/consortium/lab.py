@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -60,7 +60,8 @@ class Process(subprocess.Popen):
         return self.log.read_text()
 
     def says(self, words, times=1):
-        until(lambda: self.poll() is not None or self.output.count(words) >= times)
+        with suppress(AssertionError):  # the output is the better message
+            until(lambda: self.poll() is not None or self.output.count(words) >= times)
         assert self.output.count(words) >= times, self.output
         return self
 

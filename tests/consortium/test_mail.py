@@ -59,6 +59,15 @@ def test_a_broken_upload_is_never_delivered_and_is_made_good(hub, site_restarts)
         assert [payload(reply) == LARGE for reply in grid.pull_messages(sent)] == [True]
 
 
+def test_a_reply_that_has_expired_by_the_site_s_clock_still_counts(hub):
+    with hub.fleet("tomorrow") as site, hub.grid("tomorrow") as grid:
+        sent = grid.push_messages([message(b"late", site.node_id)])
+        reply = echo(site.receive())
+        reply.envelope.metadata.ttl = -3600
+        site.send(reply)
+        assert [payload(reply) for reply in grid.pull_messages(sent)] == [b"late"]
+
+
 def test_a_site_that_is_offline_gives_an_error_reply(hub):
     hub.join("never")
     with hub.fleet("left") as left, hub.grid("left", "never") as grid:

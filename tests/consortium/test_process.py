@@ -18,10 +18,10 @@ def test_a_site_that_is_killed_at_work_is_given_the_work_again(hub):
     first = hub.start_site("phoenix").says("Connected")
     assert listening(first) == set()
     with hub.grid("phoenix") as grid:
-        sent = grid.push_messages([message(b"\xff\x0a", grid.nodes["phoenix"])])
+        sent = grid.push_messages([message(b"\xff\x01", grid.nodes["phoenix"])])
         first.says("working").kill()
         second = hub.start_site("phoenix")
-        assert [payload(reply) for reply in until(lambda: grid.pull_messages(sent))] == [b"\xff\x0a"]
+        assert [payload(reply) for reply in until(lambda: grid.pull_messages(sent))] == [b"\xff\x01"]
     second.terminate()
     assert (second.ends(), "Stopped." in second.output, "phoenix" in hub.online()) == (0, True, False)
 

@@ -19,7 +19,7 @@ STUDY = """\
 name: small
 system: classifier
 options: {network: test_resnet, pretrained: false, input: nodule, size: 32}
-training: {rounds: 2}
+training: {rounds: 2, fine_tune: 1.0}
 held_out: riverside
 """
 FOUR_ROUNDS = ("--set", "training.rounds=4")
@@ -85,6 +85,7 @@ def finished(tmp_path_factory):
         assert not list(run.rglob("*.step"))
         thyrofed("site", "approve", site_files[-1], "--yes")
         first.says("2 of 4").kill()
+        first.wait()
         seen = [contents(coordinator)]
         resumed = there.spawn("resume", *THYROFED, "server", "resume", hub, run)
         assert resumed.ends() == 0, resumed.output

@@ -56,7 +56,7 @@ def disk_finding(check: str, folder: Path) -> Finding:
 
 def codec_finding() -> Finding:
     from pydicom import uid
-    from pydicom.pixels import get_decoder
+    from pydicom.pixels.decoders.base import get_decoder
 
     needed = (uid.JPEGBaseline8Bit, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000, uid.RLELossless)
     if missing := [syntax.name for syntax in needed if not get_decoder(syntax).is_available]:
@@ -67,10 +67,12 @@ def codec_finding() -> Finding:
 def device_finding() -> Finding:
     import torch
 
-    if torch.cuda.is_available():
-        return Finding("device", "ok", f"Training uses {torch.cuda.get_device_name()}.")
-    if torch.backends.mps.is_available():
-        return Finding("device", "ok", "Training uses Apple's GPU.")
+    from thyrofed.training.hardware import best_hardware
+
+    device = best_hardware().device
+    if device.type != "cpu":
+        name = torch.cuda.get_device_name(device) if device.type == "cuda" else "Apple's GPU"
+        return Finding("device", "ok", f"Training uses {name}.")
     if shutil.which("nvidia-smi"):
         cause = "does not work with its driver" if torch.version.cuda else "was built without CUDA"
         return Finding("device", "warning", f"There is an NVIDIA driver, but this torch {cause}.")

@@ -91,7 +91,7 @@ class Fleet:
             found = PullObjectResponse.FromString(self._call("pull-object", request.SerializeToString()))
             if not found.object_available:
                 raise UnwantedError
-            return found.object_content
+            return bytes(found.object_content)
 
         return unpack(envelope, pulled.message_object_trees[0], fetch)
 

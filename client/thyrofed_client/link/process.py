@@ -73,4 +73,9 @@ def _answer(message: Message | None, app: ClientApp) -> Parcel | None:
     if message is None:
         return None
     context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, RecordDict(), {})
-    return Parcel(app(message, context))
+    reply = app(message, context)
+    try:
+        return Parcel(reply)
+    except ThyrofedError as too_large:
+        log.error("%s", too_large)
+        return Parcel(Message(RecordDict(), reply_to=message))  # ends the study, and spares the site

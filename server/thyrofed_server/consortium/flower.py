@@ -92,4 +92,10 @@ def superlink_app() -> "tuple[FastAPI, InMemoryLinkState]":
         os.environ.pop(setting, None)
     app = create_app()
     app.state.enable_supernode_auth = True
+    # Each layer costs every request most of a millisecond. These serve the Control API, which neither port
+    # passes on, and an event log that is off.
+    idle = ("Control", "FleetEventLog")
+    app.user_middleware = [
+        x for x in app.user_middleware if not getattr(x.cls, "__name__", "").startswith(idle)
+    ]
     return app, app.state.linkstate_factory.state()

@@ -18,6 +18,7 @@ from thyrofed_server.consortium.control import local_client, raise_refusal
 from thyrofed_server.consortium.folder import Consortium
 
 _SUPERLINK = flower.Node(node_id=flower.SUPERLINK_NODE_ID)
+_GONE = "The server has gone."
 _START_GRACE_S = 5.0  # for scripts that start the server and a study together
 
 
@@ -54,7 +55,7 @@ class LinkGrid(Grid):
         try:
             return str(json.loads(next(self._held)))
         except (httpx.TransportError, StopIteration):
-            return "The server has gone."
+            return _GONE
 
     def get_node_ids(self) -> list[int]:
         answer = self._call("get-nodes", flower.GetNodesRequest().SerializeToString())
@@ -86,7 +87,7 @@ class LinkGrid(Grid):
 
     def _fetch(self, object_id: str) -> bytes:
         request = flower.PullObjectRequest(node=_SUPERLINK, object_id=object_id).SerializeToString()
-        return flower.PullObjectResponse.FromString(self._call("pull-object", request)).object_content
+        return bytes(flower.PullObjectResponse.FromString(self._call("pull-object", request)).object_content)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         """Returns as soon as there is a reply, or with none after half a second."""
@@ -124,9 +125,10 @@ class LinkGrid(Grid):
 @contextmanager
 def open_grid(consortium: Consortium, study: str, out: Path, sites: Sequence[str]) -> Iterator[LinkGrid]:
     asked = {"study": study, "out": str(out.resolve()), "sites": list(sites)}
-    with (
-        local_client(consortium, _START_GRACE_S) as client,
-        client.stream("POST", "/run", json=asked) as held,
-    ):
-        raise_refusal(held)
-        yield LinkGrid(client, held.iter_lines())
+    with local_client(consortium, _START_GRACE_S) as client:
+        try:
+            with client.stream("POST", "/run", json=asked) as held:
+                raise_refusal(held)
+                yield LinkGrid(client, held.iter_lines())
+        except httpx.TransportError:
+            raise RunEndedError(_GONE) from None

@@ -53,17 +53,17 @@ class Mail:
         node = self._state.nodes[self._questions[question_id].metadata.dst_node_id]
         return node.online_until >= time.time()
 
-    def is_awaited(self, push: flower.PushMessagesRequest) -> bool:
+    def accept(self, push: flower.PushMessagesRequest) -> bool:
         """Flower believes the sender that a reply names, which would let one member answer for another."""
         if len(push.messages_list) != 1 or len(push.message_object_trees) != 1:
             return False
-        reply = push.messages_list[0]
-        question = self._questions.get(reply.metadata.reply_to_message_id)
-        return (
-            question is not None
-            and question.metadata.dst_node_id == reply.metadata.src_node_id == push.node.node_id
-            and is_well_formed(reply, push.message_object_trees[0])
-        )
+        reply = push.messages_list[0].metadata
+        question = self._questions.get(reply.reply_to_message_id)
+        if question is None or not question.metadata.dst_node_id == reply.src_node_id == push.node.node_id:
+            return False
+        # By a site's wrong clock the reply may have expired already, and Flower would drop it in silence.
+        reply.created_at, reply.ttl = question.metadata.created_at, question.metadata.ttl
+        return is_well_formed(push.messages_list[0], push.message_object_trees[0])
 
     def drop_spent(self, run_id: int, keep: set[str]) -> None:
         """Free what Flower keeps of messages that it has finished with."""

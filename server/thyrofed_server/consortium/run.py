@@ -27,7 +27,8 @@ def run_study(consortium: Consortium, study: Study, out: Path) -> None:
     try:
         with terminate_as_interrupt(), open_grid(consortium, study.name, out, sites) as grid:
             members = {name: Member(node_id, joined[name].identity) for name, node_id in grid.nodes.items()}
-            server_app(Job(study, out, members))(grid, grid.context)
+            job = Job(study, out, members, receipts=consortium.folder / "receipts.json")
+            server_app(job)(grid, grid.context)
     except (KeyboardInterrupt, RunEndedError) as cause:
         why = str(cause) or "Interrupted."
         if not consortium.members.joined().keys() >= set(sites):

@@ -13,6 +13,7 @@ from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.loops.auto import auto_loop_factory
 
 from thyrofed.errors import ThyrofedError
 from thyrofed.files import write_atomically
@@ -77,18 +78,19 @@ def serve(consortium: Consortium, listen: str | None) -> None:
         _public_socket(consortium, listen) as public,
         socket.create_server(("127.0.0.1", 0)) as local,
     ):
+        consortium.local_access.unlink(missing_ok=True)  # left by a server that was killed
         for listening in (public, local):
             # Inherited by each connection. Without it every small response waits 40 ms for an ACK.
             listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
-            asyncio.run(_serve(consortium, public, local))
+            with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:  # uvloop, where there is one
+                runner.run(_serve(consortium, public, local))
         finally:
             consortium.local_access.unlink(missing_ok=True)
         log.info("Stopped.")
 
 
 async def _serve(consortium: Consortium, public: socket.socket, local: socket.socket) -> None:
-    consortium.local_access.unlink(missing_ok=True)
     stopping = asyncio.Event()
     loop = asyncio.get_running_loop()
     superlink = SuperLink()

@@ -149,7 +149,7 @@ class SuperLink:
                 case flower.PullAppMessagesRequest(message_ids=ids):
                     await self._wait(lambda: not ids or any(map(self._mail.is_settled, ids)), REPLY_POLL_S)
                     ids[:] = [each for each in ids if not self._mail.is_arriving(each)]
-                case flower.PushMessagesRequest() if not self._mail.is_awaited(asked):
+                case flower.PushMessagesRequest() if not self._mail.accept(asked):
                     return JSONResponse({}, HTTPStatus.GONE)
                 case flower.PullObjectRequest() | flower.PushObjectRequest() if (
                     asked.run_id not in self.runs and is_fleet
