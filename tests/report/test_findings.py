@@ -42,6 +42,7 @@ def test_without_a_held_out_site_the_headline_says_so():
         ({"how": {"oslo": {"patients": 4}}}, "No figures from oslo"),
         ({"how": {"bogota": {"separations": (0.5, 3, 1)}}}, "At bogota, the site's own model beat"),
         ({"sites": ["a"], "how": {"a": {"separations": (0, 0, 0)}}}, "not shown to beat chance"),
+        ({"sites": ["a", "b"], "how": {"a": {"patients": 8}, "b": {"patients": 8}}}, "is coarse"),
         ({"notes": ["Lagos was late."]}, "Lagos was late."),
     ],
 )

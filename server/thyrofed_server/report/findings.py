@@ -11,6 +11,7 @@ from thyrofed_server.results import Results
 NEARLY_CONSTANT = 0.05  # of each class gets the other answer
 POOLING_GAIN = 0.05  # of AUC, over that within sites
 SIGNIFICANT = 0.05
+FEW_BINS = 8
 
 
 def headline(results: Results, trials: Sequence[Trial]) -> list[str]:
@@ -93,6 +94,11 @@ def _alarms(trial: Trial, results: Results) -> Iterator[str]:
             )
     if row.auc_ci and row.auc_ci[0] <= 0.5:
         yield f"On {patients} the model is not shown to beat chance: its AUC may be 0.5 or less."
+    if len(trial.sites) > 1 and row.auc is not None and len(trial.curves[ALL].roc) - 1 < FEW_BINS:
+        yield (
+            f"The pooled AUC on {patients} is coarse. The sites' minimum counts allow only a few ranges of "
+            "scores, within which cases count as tied, and that tends to pull it towards 0.5."
+        )
     spread = trial.heterogeneity
     if spread and row.auc is not None and row.auc - spread.within_site_auc > POOLING_GAIN:
         yield (
