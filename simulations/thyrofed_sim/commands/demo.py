@@ -33,7 +33,6 @@ def demo(
 
     site_files = lay_out(system, out)
     simulate(load_study(out / "study.yaml"), site_files, out / "run")
-    print(f"Report: {out / 'run' / 'report.html'}")
 
 
 def lay_out(system: str, out: Path) -> list[Path]:
