@@ -59,6 +59,7 @@ def server_app(job: Job) -> ServerApp:
                 _conduct(grid, job, journal)
                 journal.finish()
         print_results(load_results(job.out))
+        print(f"Report: {job.out / 'report.html'}")
 
     return app
 
@@ -100,6 +101,7 @@ def _conduct(grid: Grid, job: Job, journal: Journal) -> None:
     results = Results(
         study=study,
         unit=system.unit,
+        threshold_rule=system.threshold_rule,
         synthetic=any(site.synthetic for site in run.opened.values()),
         simulated=job.simulated,
         seconds=time.time() - journal.manifest.started,

@@ -32,6 +32,7 @@ class System(ABC):
 
     study: Study  # with every default filled in
     unit: str  # what a case is, in the plural: "images" or "nodules"
+    threshold_rule: str | None = None  # a sentence for the report, if it is not `operating_point`'s
     queries: tuple[type[Query], ...]  # all that this study asks, besides the queries of evaluation
     external_queries: tuple[type[Query], ...] = ()  # those of them that a held-out center answers too
 
