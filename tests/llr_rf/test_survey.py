@@ -84,15 +84,13 @@ def test_grades_that_mix_numbers_and_words_are_categories():
 
 
 @pytest.mark.parametrize(
-    ("cells", "feature", "message"),
+    ("cells", "message"),
     [
-        ([*range(100), "12 mm"], "x", "kind: number"),
-        ([*range(100), *["not done"] * 10], "x", "kind: number"),
-        (list(range(100)), "y", "No patient has a value under 'y'"),
-        (list(range(100)), {"name": "y", "categories": ["a", "b"]}, "No patient has a value under 'y'"),
-        ([0] * 97 + [1] * 3, "x", "No characteristic has two values"),
+        ([*range(100), "12 mm"], "kind: number"),
+        ([*range(100), *["not done"] * 10], "kind: number"),
+        ([0] * 97 + [1] * 3, "No characteristic has two values"),
     ],
 )
-def test_columns_that_cannot_be_used(cells, feature, message):
+def test_columns_that_cannot_be_used(cells, message):
     with pytest.raises(InputError, match=message):
-        surveyed(cells, feature=feature)
+        surveyed(cells)

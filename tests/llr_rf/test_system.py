@@ -90,7 +90,9 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     write_demo(folder)
     study = {"system": "llr-rf", "options": QUICK, "compare": ["local", "pooled"], "sites": ["south", "west"]}
-    (folder / "study.yaml").write_text(yaml.safe_dump(study))
+    (folder / "study.yaml").write_text(yaml.safe_dump(study | {"held_out": "north"}))
+    table = folder / "data" / "north.csv"
+    table.write_bytes(table.read_bytes().replace(b",halo,", b",rim,"))
     with pytest.raises(SystemExit) as stop:
         main(
             [
@@ -124,8 +126,15 @@ def test_through_the_gate_the_federation_equals_the_pooled_arm_and_no_id_is_kept
     ]
 
 
+def test_a_held_out_center_gets_its_own_tiers_and_its_missing_column_is_named(demo):
+    sections = json.loads((demo / "run" / "results.json").read_text())["sections"]
+    (tiers,) = [section for section in sections if section["title"] == "Risk tiers at north, held out"]
+    assert sum(row[2] for row in tiers["rows"]) == (demo / "data" / "north.csv").read_bytes().count(b"\n") - 1
+    assert "no value under halo" in tiers["text"]
+
+
 def test_a_private_study_runs_through_the_gate_within_its_budget(demo, thyrofed):
-    (demo / "private.yaml").write_text("system: llr-rf\nprivacy: {epsilon: 8}\n")
+    (demo / "private.yaml").write_text("system: llr-rf\nprivacy: {epsilon: 8}\nsites: [east, south]\n")
     done = thyrofed("simulate", demo / "private.yaml", *demo.glob("sites/*.yaml"), "--out", demo / "private")
     assert done.status == 0, done.err
     results = json.loads((demo / "private" / "results.json").read_text())

@@ -7,7 +7,15 @@ from thyrofed.stats.bins import bin_of
 from thyrofed.systems.llr_rf.ranking import Ranker, ScorePatients
 from thyrofed.systems.llr_rf.regressions import logistic
 from thyrofed.systems.llr_rf.scoring import Fitted, is_abnormal
-from thyrofed.systems.llr_rf.tiers import advice, gather, in_order, tier_of, tier_rates, with_cut_offs
+from thyrofed.systems.llr_rf.tiers import (
+    OwnTiers,
+    advice,
+    gather,
+    in_order,
+    tier_of,
+    tier_rates,
+    with_cut_offs,
+)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +66,8 @@ def test_rates_are_those_of_the_rows_and_a_thin_tier_is_joined(bench, model, sco
     model = Fitted.of(model).model_copy(update={"tiers": tuple(thin.tolist())}).model(model.tensors)
     rates = bench.complete(tier_rates(model, "train", 5))
     assert [rate.tiers for rate in rates] == [(0,), (1, 2), (3,)]
+    own = OwnTiers(model=model)
+    assert own.unpack(own.answer(bench.view)) == (rates, [])
     for rate in rates:
         inside = np.isin(tier_of(scores, model), rate.tiers)
         assert (rate.nodules, rate.malignant) == (inside.sum(), bench.y[inside].sum())

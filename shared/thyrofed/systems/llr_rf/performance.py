@@ -1,9 +1,10 @@
 """The report's tables on the scores: the tiers, the outliers, and the models over the repeats."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from thyrofed.federation import Federation
 from thyrofed.model import Model
 from thyrofed.query import Group
 from thyrofed.sections import Cell, Section
@@ -13,7 +14,7 @@ from thyrofed.systems.llr_rf.ranking import Ranker, Ranking, nearest_corner
 from thyrofed.systems.llr_rf.report import Row, percent, rounded
 from thyrofed.systems.llr_rf.scoring import ABNORMAL_RESIDUAL, Fitted
 from thyrofed.systems.llr_rf.steps import Steps, abreast
-from thyrofed.systems.llr_rf.tiers import TIERS, TierRate, advice, is_about_malignancy, tier_rates
+from thyrofed.systems.llr_rf.tiers import TIERS, OwnTiers, TierRate, advice, is_about_malignancy, tier_rates
 
 WHOSE = {
     "test": "test patients",
@@ -27,14 +28,6 @@ def tier_sections(
     rates = yield from abreast(tier_rates(model, group, minimum) for model in models.values())
     by_kind = dict(zip(models, rates, strict=True))
     cuts = Fitted.of(models[final]).tiers
-    bounds = [0.0, *cuts, 1.0]
-    rows: list[Row] = []
-    for rate in by_kind[final]:
-        scores = f"{bounds[rate.tiers[0]]:.3f} to {bounds[rate.tiers[-1] + 1]:.3f}"
-        interval = " to ".join(f"{percent(limit)}" for limit in rate.interval)
-        advised = "; ".join(dict.fromkeys(advice(tier, target) for tier in rate.tiers))
-        counts = (rate.nodules, rate.malignant, percent(rate.malignant / rate.nodules))
-        rows.append((_name(rate), scores, *counts, interval, advised))
     text = (
         f"Nodules of {WHOSE[group]}. The tiers begin at {cuts[0]:.3f}, {cuts[1]:.3f} and {cuts[2]:.3f}. "
         "A tier with too few patients is joined to its neighbour, and an empty one is left out. The rates "
@@ -48,15 +41,8 @@ def tier_sections(
         text += (
             " The benign nodules' lower limit lay past the middle cut-off, so no score is of low suspicion."
         )
-    sections = [
-        Section(
-            title=f"Risk tiers in {WHOSE[group].partition(',')[0]}",
-            text=text,
-            columns=("Tier", "Score", "Nodules", "Malignant", "Malignant %", "95% interval", "Advice"),
-            rows=tuple(rows),
-            bars="Malignant %",
-        )
-    ]
+    title = f"Risk tiers in {WHOSE[group].partition(',')[0]}"
+    sections = [_tier_table(title, text, by_kind[final], models[final], target)]
     if len(models) > 1 and group == "test":
         sections.append(
             Section(
@@ -70,8 +56,34 @@ def tier_sections(
     return sections
 
 
-def _name(rate: TierRate) -> str:
-    return " and ".join(TIERS[tier] for tier in rate.tiers)
+def held_out_sections(fed: Federation, model: Model, target: str) -> Iterator[Section]:
+    query = OwnTiers(model=model)
+    for site, answer in fed.each(query).items():
+        rates, lacking = query.unpack(answer)
+        text = "Nodules of a center that had no say in the model or its cut-offs."
+        if lacking:
+            text += (
+                f" It has no value under {', '.join(lacking)}, so every one was filled in: check its headers."
+            )
+        yield _tier_table(f"Risk tiers at {site}, held out", text, rates, model, target)
+
+
+def _tier_table(title: str, text: str, rates: list[TierRate], model: Model, target: str) -> Section:
+    bounds = [0.0, *Fitted.of(model).tiers, 1.0]
+    rows = tuple(
+        (
+            " and ".join(TIERS[tier] for tier in rate.tiers),
+            f"{bounds[rate.tiers[0]]:.3f} to {bounds[rate.tiers[-1] + 1]:.3f}",
+            rate.nodules,
+            rate.malignant,
+            percent(rate.malignant / rate.nodules),
+            " to ".join(f"{percent(limit)}" for limit in rate.interval),
+            "; ".join(dict.fromkeys(advice(tier, target) for tier in rate.tiers)),
+        )
+        for rate in rates
+    )
+    columns = ("Tier", "Score", "Nodules", "Malignant", "Malignant %", "95% interval", "Advice")
+    return Section(title=title, text=text, columns=columns, rows=rows, bars="Malignant %")
 
 
 def _by_tier(rates: list[TierRate]) -> list[Cell]:

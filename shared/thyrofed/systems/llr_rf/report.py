@@ -10,6 +10,7 @@ from thyrofed.sections import Cell, Section
 from thyrofed.stats.auc import auc
 from thyrofed.systems.llr_rf.diagnostics import Sign, mann_whitney_p
 from thyrofed.systems.llr_rf.encoding import Characteristic
+from thyrofed.systems.llr_rf.gaps import Gap
 from thyrofed.systems.llr_rf.options import Kind
 from thyrofed.systems.llr_rf.scoring import Fitted
 from thyrofed.systems.llr_rf.steps import Floats, Steps
@@ -86,18 +87,19 @@ def _median(characteristic: Characteristic, counts: Floats) -> Cell:
     return uppers[middle] if counts.any() else None
 
 
-def encoding_section(survey: Survey, source: str) -> Section:
+def encoding_section(survey: Survey, gaps: Mapping[str, Gap], source: str) -> Section:
     def row(c: Characteristic) -> Row:
+        missing = percent(gaps[c.name].share), gaps[c.name].sites
         if c.levels:
-            return c.name, "; ".join(c.bin_names), c.bin_names[int(c.fill)]
-        return c.name, f"a number, cut at {c.edges[0]:g}" if c.is_cut else "a number", f"{c.fill:g}"
+            return c.name, "; ".join(c.bin_names), *missing, c.bin_names[int(c.fill)]
+        return c.name, f"a number, cut at {c.edges[0]:g}" if c.is_cut else "a number", *missing, f"{c.fill:g}"
 
     dropped = f" Left out, as too few patients differ from the rest: {', '.join(survey.dropped)}."
     return Section(
         title="How the columns were read",
         text=f"A missing value counts as the median or the commonest level of the {source} patients. "
         f"Categories with too few patients are joined.{dropped if survey.dropped else ''}",
-        columns=("Characteristic", "Read as", "Missing values count as"),
+        columns=("Characteristic", "Read as", "Missing %", "Sites without it", "Filled with"),
         rows=tuple(map(row, survey.encoding.characteristics)),
     )
 

@@ -112,8 +112,6 @@ def _column(feature: Feature, group: Group, minimum: int) -> Steps[Surveyed | No
     if feature.kind != "category":
         totals = yield from ask(NumberCounts(group=group, feature=feature, edges=COARSE_EDGES))
         numbers, words = totals[:-1].sum(), totals[-1]
-        if not (numbers or words):
-            raise _absent(feature)
         if not words:
             number = feature.model_copy(update={"kind": "number"})
             return (yield from _number(number, totals[:-1], group, minimum))
@@ -122,13 +120,6 @@ def _column(feature: Feature, group: Group, minimum: int) -> Steps[Surveyed | No
         numbers *= numbers > words
     found = yield from common_words(feature, group, minimum)
     return (yield from _category(feature, found, group, minimum, mostly_numbers=bool(numbers)))
-
-
-def _absent(feature: Feature) -> InputError:
-    return TooFewPatients(
-        f"No patient has a value under '{feature.name}'. Check its spelling, map each site's own header to it "
-        "under features.columns, or list only the columns that the sites have in options.features."
-    )
 
 
 def _mixed(feature: Feature) -> InputError:
@@ -166,8 +157,6 @@ def _category(
 ) -> Steps[Surveyed | None]:
     apart = Characteristic(feature=feature, levels=(*((word,) for word in words), ()), unlisted=len(words))
     totals = yield from ask(BinCounts(group=group, characteristic=apart, labelled=False))
-    if not totals.any():
-        raise _absent(feature)
     if mostly_numbers and totals[-1] > totals.sum() / 10:
         raise _mixed(feature)
     # Rare categories come first, and then the commonest, which takes them in if they are too few together.

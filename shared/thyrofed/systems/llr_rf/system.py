@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from thyrofed.cases import Case
+from thyrofed.errors import InputError
 from thyrofed.federation import Federation, TooFewPatients
 from thyrofed.model import Model
 from thyrofed.query import Group, Mechanism, SiteView
@@ -13,14 +14,16 @@ from thyrofed.sections import Section
 from thyrofed.study import Study
 from thyrofed.systems.base import Outcome, System
 from thyrofed.systems.llr_rf import performance, report
+from thyrofed.systems.llr_rf.gaps import Gap, find_gaps
 from thyrofed.systems.llr_rf.options import Kind, Options, PrivateOptions, options_of
 from thyrofed.systems.llr_rf.predict import predict
 from thyrofed.systems.llr_rf.private import ClippedGradient, CrossProducts, private_logistic
 from thyrofed.systems.llr_rf.ranking import Ranker
+from thyrofed.systems.llr_rf.schema import PAPER
 from thyrofed.systems.llr_rf.scoring import scores_at
 from thyrofed.systems.llr_rf.steps import Floats, Steps, abreast
 from thyrofed.systems.llr_rf.survey import Survey, survey
-from thyrofed.systems.llr_rf.tiers import gather, with_cut_offs
+from thyrofed.systems.llr_rf.tiers import OwnTiers, gather, with_cut_offs
 from thyrofed.systems.llr_rf.together import DESCRIBING, FITTING, Together, complete
 from thyrofed.systems.llr_rf.training import Training
 
@@ -28,6 +31,7 @@ from thyrofed.systems.llr_rf.training import Training
 @dataclass(frozen=True, kw_only=True)
 class Findings(Outcome):
     models: dict[Kind, Model]  # the final one and the members
+    gaps: dict[str, Gap]
     survey: Survey
     training: Training | None  # None under privacy
 
@@ -52,12 +56,18 @@ class LlrRf(System):
         self.study = study.model_copy(update={"options": filled})
         fitting = (CrossProducts, ClippedGradient) if study.privacy else FITTING
         self.queries = (*DESCRIBING, *fitting, Together)
+        self.external_queries = (OwnTiers,) if study.held_out else ()
 
     def usable(self, case: Case) -> bool:
         if not super().usable(case):
             return False
-        for feature in self.options.features:
-            feature.read(case.values.get(feature.name, ""))
+        try:
+            for feature in self.options.features:
+                feature.read(case.values.get(feature.name, ""))
+        except InputError as error:
+            if self.options.features != PAPER:
+                raise
+            raise InputError(f"{error} For columns other than the paper's, set options.features.") from None
         return True
 
     def mechanisms(self, declared_patients: int) -> dict[str, tuple[Mechanism, int]]:
@@ -67,18 +77,18 @@ class LlrRf(System):
 
     def run(self, fed: Federation) -> Outcome:
         options, ranker = self.options, Ranker.of(fed)
+        source: Group = "validation" if self.study.privacy else "train"
+        try:
+            gaps = complete(fed, find_gaps(options.features, source))
+            found = complete(fed, survey(options.features, source, fed.min_patients))
+        except TooFewPatients as error:
+            why = "Under `privacy`, llr-rf fits its encoding on the validation patients. "
+            raise TooFewPatients(f"{why if self.study.privacy else ''}{error}") from None
         models: dict[Kind, Model]
         if isinstance(options, Options):
-            found = complete(fed, survey(options.features, "train", fed.min_patients))
             training = Training(fed, options, found, self.study.seed)
             models = training.fit()
         else:
-            try:
-                found = complete(fed, survey(options.features, "validation", fed.min_patients))
-            except TooFewPatients as error:
-                raise TooFewPatients(
-                    f"Under `privacy`, llr-rf fits its encoding on the validation patients. {error}"
-                ) from None
             training, models = None, {"logistic": private_logistic(fed, found, options.steps)}
 
         evidence = []
@@ -92,7 +102,9 @@ class LlrRf(System):
         for index, kind in enumerate(models):
             models[kind] = with_cut_offs(models[kind], [by_model[index] for by_model in evidence])
         members: dict[str, Model] = {kind: model for kind, model in models.items() if kind != options.model}
-        return Findings(models[options.model], members, models=models, survey=found, training=training)
+        return Findings(
+            models[options.model], members, models=models, gaps=gaps, survey=found, training=training
+        )
 
     def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
         assert isinstance(outcome, Findings)
@@ -122,8 +134,11 @@ class LlrRf(System):
             *(report.training_sections(training) if training else ()),
             *report.coefficient_sections(models, training),
             *sections(report.characteristic_sections(outcome.survey, "all" if training else "validation")),
-            report.encoding_section(outcome.survey, "training" if training else "validation"),
+            report.encoding_section(outcome.survey, outcome.gaps, "training" if training else "validation"),
         ]
+
+    def describe_external(self, fed: Federation, outcome: Outcome) -> list[Section]:
+        return list(performance.held_out_sections(fed, outcome.model, self.study.target))
 
     def score(self, model: Model, site: SiteView) -> Floats:
         scores: Floats = scores_at(site, model).mean(axis=0)

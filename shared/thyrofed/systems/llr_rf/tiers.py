@@ -1,17 +1,20 @@
 """The four tiers of suspicion: their cut-offs, the advice for each, and how often each is malignant."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from thyrofed.model import Model
-from thyrofed.query import Group, SiteView
+from thyrofed.query import Group, Query, SiteView
 from thyrofed.stats.bins import ROUNDING, bin_of, merged_numbers
 from thyrofed.stats.normal import TAIL, Interval
 from thyrofed.stats.proportions import Confusion, confusion_sums
+from thyrofed.systems.llr_rf.gaps import MissingCounts
 from thyrofed.systems.llr_rf.ranking import Ranker, Ranking, nearest_corner
 from thyrofed.systems.llr_rf.repeats import bootstrap_weights, patient_keys
+from thyrofed.systems.llr_rf.schema import Feature
 from thyrofed.systems.llr_rf.scoring import Fitted, unseen_scores
 from thyrofed.systems.llr_rf.steps import Floats, Indices, Part, Steps, ask, shares, slices
 
@@ -133,15 +136,50 @@ class TierRate:
 
 
 def tier_rates(model: Model, group: Group, minimum: int) -> Steps[list[TierRate]]:
-    """Empty tiers are left out."""
     patients = yield from ask(TierCounts(group=group, model=model))
     if patients.sum() < minimum - ROUNDING:
         return []
-    filled = np.flatnonzero(patients)
-    numbers = merged_numbers(patients[filled], minimum)
-    merged = tuple(tuple(filled[numbers == number].tolist()) for number in range(numbers[-1] + 1))
+    merged = _members(_merge(patients, minimum))
+    return _rates(merged, (yield from ask(TierCounts(group=group, model=model, merged=merged))))
+
+
+class OwnTiers(Query):
+    name = "llr_rf_own_tiers"
+    leaves = "as a held-out center: benign and malignant counts in merged tiers, and which columns it lacks"
+    alone = True
+
+    group: Literal["all"] = "all"
+    model: Model
+
+    def answer(self, site: SiteView) -> Floats:
+        numbers = _merge(TierCounts(group="all", model=self.model).answer(site), site.min_patients)
+        sums = TierCounts(group="all", model=self.model, merged=_members(numbers)).answer(site)
+        lacking = MissingCounts(features=self._features).answer(site)[:, 2]
+        return np.concatenate([numbers, lacking, sums.ravel()])
+
+    def unpack(self, answer: Floats) -> tuple[list[TierRate], list[str]]:
+        numbers, lacking, sums = np.split(answer, [len(TIERS), len(TIERS) + len(self._features)])
+        names = [feature.name for feature, lacks in zip(self._features, lacking, strict=True) if lacks]
+        return _rates(_members(numbers.astype(np.intp)), sums.reshape(-1, 5, 4)), names
+
+    @property
+    def _features(self) -> tuple[Feature, ...]:
+        return tuple(column.feature for column in Fitted.of(self.model).encoding.characteristics)
+
+
+def _merge(patients: Floats, minimum: int) -> Indices:
+    """Each tier's merged number, or -1 if it is empty."""
+    numbers = np.full(len(patients), -1)
+    numbers[patients > 0] = merged_numbers(patients[patients > 0], minimum)
+    return numbers
+
+
+def _members(numbers: Indices) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(np.flatnonzero(numbers == number).tolist()) for number in range(numbers.max() + 1))
+
+
+def _rates(merged: tuple[tuple[int, ...], ...], totals: Floats) -> list[TierRate]:
     rates = []
-    totals = yield from ask(TierCounts(group=group, model=model, merged=merged))
     for tiers, sums in zip(merged, totals, strict=True):
         # A tier's malignancy rate is the positive predictive value of being in it.
         confusion = Confusion.from_sums(sums)

@@ -11,6 +11,7 @@ from thyrofed.query import Query, SiteView
 from thyrofed.systems.llr_rf import steps
 from thyrofed.systems.llr_rf.boosting import StumpCounts
 from thyrofed.systems.llr_rf.derivatives import Derivatives
+from thyrofed.systems.llr_rf.gaps import MissingCounts
 from thyrofed.systems.llr_rf.nodes import NodeClasses, NodePatients
 from thyrofed.systems.llr_rf.numbers import NumberCounts
 from thyrofed.systems.llr_rf.ranking import ScoreClasses, ScorePatients
@@ -21,7 +22,7 @@ from thyrofed.systems.llr_rf.tiers import BenignScores, TierCounts
 from thyrofed.systems.llr_rf.words import Spellings, WordCounts
 
 DESCRIBING: tuple[type[Part], ...] = (
-    *(NumberCounts, WordCounts, Spellings, BinCounts, Moments),
+    *(MissingCounts, NumberCounts, WordCounts, Spellings, BinCounts, Moments),
     *(ScorePatients, ScoreClasses, BenignScores, TierCounts),
 )
 FITTING: tuple[type[Part], ...] = (FoldSizes, Derivatives, NodePatients, NodeClasses, StumpCounts)
