@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from platformdirs import user_cache_path
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -71,12 +71,13 @@ class Features(Source):
     table: Place
 
 
-class Ultrasound(Source):
+class Images(Source):
+    """A table that names images, a folder to join to a table, or a folder for each class."""
+
     folder: Place | None = None
     join: Literal["patient", "accession"] | None = None  # by default accession, if the table has that column
     pattern: str | None = None  # such as "{patient}_*.jpg", for files with no DICOM header
     label: Column = "malignant"  # what the names of class folders say
-    b_mode_only: bool | None = None  # by default true for an export, false for images that were picked
 
     @field_validator("pattern")
     @classmethod
@@ -93,11 +94,20 @@ class Ultrasound(Source):
         return self
 
 
+class Ultrasound(Images):
+    b_mode_only: bool | None = None  # by default true for an export, false for images that were picked
+
+
+class Ct(Images):
+    pass
+
+
 class Site(_Section):
     name: Name
     state: Place  # precious: keys, splits, ledger, audit log
     cache: Place  # disposable
     ultrasound: Ultrasound | None = None
+    ct: Ct | None = None
     features: Features | None = None
     exclude: Texts = ()  # patients' ids, or images as `site check` names them
     policy: Policy = Policy()
@@ -109,13 +119,14 @@ class Site(_Section):
 
     @property
     def sources(self) -> dict[Modality, Source]:
-        given: dict[Modality, Source | None] = {"ultrasound": self.ultrasound, "features": self.features}
-        return {modality: source for modality, source in given.items() if source}
+        return {modality: source for modality in get_args(Modality) if (source := getattr(self, modality))}
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
         if not self.sources:
-            raise ValueError("name the site's data under `ultrasound` or `features`")
+            raise ValueError(
+                f"name the site's data under {' or '.join(f'`{key}`' for key in get_args(Modality))}"
+            )
         return self
 
 

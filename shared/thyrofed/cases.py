@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Modality = Literal["ultrasound", "features"]
+Modality = Literal["ultrasound", "ct", "features"]
 Split = Literal["train", "validation", "test"]
 
 
@@ -29,8 +29,17 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class CtScan:
+    """One CT series from the feet up, as `readers.ct.neck` cuts and windows it."""
+
+    pixels: NDArray[np.uint8]  # (slices, 224, 224), a millimetre each
+    z_mm: NDArray[np.float64]  # each slice's height above the lowest
+    thyroid: range | None = None  # as the site marked it: empty if it shows none, and None if unmarked
+
+
+@dataclass(frozen=True)
 class Case:
-    """One image file or one row of a feature table."""
+    """One image file, one CT examination or one row of a feature table."""
 
     digest: str  # changes when, and only when, anything else here changes
     patient: str
@@ -38,6 +47,8 @@ class Case:
     labels: Mapping[str, bool] = field(default_factory=dict)  # the cells that say yes or no, by column
     values: Mapping[str, str] = field(default_factory=dict)  # every filled cell as text, by column
     scans: tuple[Scan, ...] = ()  # several for a cine loop or a dual view
+    ct: CtScan | None = None
+    columns: frozenset[str] = frozenset()  # all of a feature table's, filled or not; no part of the digest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import yaml
@@ -116,7 +116,9 @@ def write_sites(
             written.append({"name": name, "file": str(out / f"{name}.yaml"), **counts})
         files = {out / path.name: path.read_bytes() for path in Path(staging).iterdir()}
     # Sites of an earlier, different split would overlap with these under DIR/*.yaml.
-    for path in sorted([*out.glob("*.ultrasound.csv"), *out.glob("*.features.csv"), *files]):
+    for path in sorted(
+        [*(path for kind in get_args(Modality) for path in out.glob(f"*.{kind}.csv")), *files]
+    ):
         if path.exists() and path.read_bytes() != files.get(path):
             raise InputError(f"{path} is already there, and is not from this split. Choose another --out.")
     for path, data in files.items():

@@ -18,7 +18,7 @@ def digests(site):
 @pytest.fixture
 def decoded(monkeypatch):
     names, read = [], cache._read_one
-    monkeypatch.setattr(cache, "_read_one", lambda entry: names.append(entry.name) or read(entry))
+    monkeypatch.setattr(cache, "_read_one", lambda entry, how: names.append(entry.name) or read(entry, how))
     return names
 
 
@@ -67,6 +67,17 @@ def test_stale_pixels_do_not_pile_up(tmp_path):
         site = table_site(tmp_path, 3)
         digests(site)
     assert sum(path.stat().st_size for path in site.cache.rglob("pixels-*")) < 2.2 * 3 * tissue().size
+
+
+def test_a_withdrawn_patient_leaves_the_cache_and_nobody_is_decoded_again(tmp_path, decoded):
+    site = table_site(tmp_path, 6)
+    cases = load_cohort(site, "ultrasound").cases
+    decoded.clear()
+    rest = load_cohort(site.model_copy(update={"exclude": (cases[1].patient,)}), "ultrasound").cases
+    (stored,) = (path.read_bytes() for path in site.cache.rglob("pixels-*"))
+    assert [tissue(seed).tobytes() in stored for seed in range(3)] == [True, False, True]
+    assert np.array_equal(rest[1].scans[0].pixels, tissue(2))
+    assert not decoded
 
 
 def test_a_copy_of_a_site_has_the_same_cases(tmp_path):

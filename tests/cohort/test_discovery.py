@@ -65,7 +65,7 @@ def test_class_folders(drafted, data):
 
 
 def test_nothing_is_overwritten_or_made_up(thyrofed, tmp_path, data):
-    assert "holds no ultrasound" in thyrofed("site", "init", tmp_path / "site.yaml", data).err
+    assert "holds no images" in thyrofed("site", "init", tmp_path / "site.yaml", data).err
     (tmp_path / "site.yaml").write_text("mine")
     assert thyrofed("site", "init", tmp_path / "site.yaml", data).status == 2
     assert (tmp_path / "site.yaml").read_text() == "mine"

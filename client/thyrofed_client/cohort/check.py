@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
 
 from thyrofed.cases import Case, Modality
 from thyrofed.errors import InputError
@@ -11,13 +10,10 @@ from thyrofed.readers.cells import IDENTIFIERS, LABEL_COLUMNS
 from thyrofed.settings import suggest
 from thyrofed.systems.base import System
 from thyrofed_client.cohort.entries import Finding
+from thyrofed_client.cohort.imaging import Facts
 from thyrofed_client.cohort.splits import SIDES
 from thyrofed_client.cohort.survey import Survey
 from thyrofed_client.site import Site
-
-Facts = dict[str, Any]
-
-_MARKS_GAP = 0.15  # between the classes' shares of marked images
 
 
 def check_site(site: Site, surveys: Mapping[Modality, Survey], system: System | None = None) -> Facts:
@@ -43,11 +39,10 @@ def _modality(site: Site, modality: Modality, survey: Survey, system: System | N
     sides = {side: _counts([case for case in cases if case.split == side], columns) for side in SIDES}
     facts = _counts(cases, columns) | {"splits": sides}
     warnings = [*_about_labels(cases, columns), *_about_sizes(facts, site), *contents.listing.warnings]
-    if modality == "ultrasound":
-        facts["annotated"] = sum(any(scan.nodules for scan in case.scans) for case in cases)
-        facts["with_scale"] = sum(case.scans[0].mm_per_px is not None for case in cases)
-        facts["marks"] = {column: _marks(survey, column) for column in columns}
-        warnings = _about_marks(facts) + warnings
+    if contents.imaging:
+        pairs = [(case, contents.images[place]) for place, case in survey.cases.items()]
+        own, findings = contents.imaging.review(pairs, facts)
+        facts, warnings = facts | own, findings + warnings
         groups = [[contents.entries[place].name for place in group] for group in contents.duplicates]
         facts["duplicates"] = groups
         facts["conflicts"] = [
@@ -110,28 +105,6 @@ def _about_sizes(facts: Facts, site: Site) -> list[Finding]:
         for side, counts in facts["splits"].items()
         if counts["patients"] < minimum
     ]
-
-
-def _marks(survey: Survey, column: str) -> dict[str, int]:
-    images = survey.contents.images
-    marked = Counter(case.labels.get(column) for place, case in survey.cases.items() if images[place].marked)
-    return {"yes": marked[True], "no": marked[False]}
-
-
-def _about_marks(facts: Facts) -> list[Finding]:
-    findings = []
-    for column, marked in facts["marks"].items():
-        totals = facts["labels"][column]
-        if min(totals["yes"], totals["no"]) >= 10:
-            yes, no = marked["yes"] / totals["yes"], marked["no"] / totals["no"]
-            if abs(yes - no) > _MARKS_GAP:
-                cause = (
-                    f"Calipers or drawing are on {yes:.0%} of the yes images and {no:.0%} of the no images."
-                )
-                findings.append(
-                    Finding(column, cause, "A model can learn that. Export unmarked frames if you can.")
-                )
-    return findings
 
 
 def conflicting_columns(survey: Survey, group: Sequence[int], columns: Sequence[str]) -> list[str]:

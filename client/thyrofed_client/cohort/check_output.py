@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -13,11 +14,12 @@ from rich.table import Table
 from rich.text import Text
 
 from thyrofed.cases import Modality
-from thyrofed_client.cohort.check import Facts, conflicting_columns
+from thyrofed_client.cohort.check import conflicting_columns
+from thyrofed_client.cohort.imaging import Facts
 from thyrofed_client.cohort.survey import Survey
 
-MAX_THUMBNAILS = 3000  # about 20 MB of page
-_THUMBNAIL_PX = 176
+MAX_PAGE_PIXELS = 90_000_000  # about 20 MB of page
+MAX_DUPLICATES = 300
 _CAUSES_PRINTED = 8
 
 
@@ -41,15 +43,13 @@ def print_summary(facts: Facts, modalities: Sequence[Modality]) -> None:
                     Text(f"{name}: {answer}"), *(str(c["labels"][name][answer]) for c in rows.values())
                 )
         console.print(table)
-        if modality == "ultrasound":
+        for sentence in own.get("summary", ()):
+            console.print(_printable(sentence))
+        if "duplicates" in own:
             console.print(
-                f"{own['annotated']} annotated, {own['with_scale']} with millimetres. "
-                f"{len(own['duplicates'])} frames are stored more than once, "
+                f"{len(own['duplicates'])} images are stored more than once, "
                 f"{len(own['conflicts'])} of them with conflicting labels."
             )
-            for name, marked in own["marks"].items():
-                yes, no = (f"{marked[answer]} of {own['labels'][name][answer]} {answer}" for answer in marked)
-                console.print(f"Calipers or drawing, by {name}: {yes}, {no}.")
         _print_findings(console, "Excluded", own["excluded"])
         _print_findings(console, "Warnings", own["warnings"])
         if study := own.get("study"):
@@ -82,43 +82,42 @@ def page(facts: Facts, surveys: Mapping[Modality, Survey]) -> bytes:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(files(__package__).joinpath("check.html").read_text("utf-8"))
-    pictures = (
-        _pictures(surveys["ultrasound"], list(facts["ultrasound"]["labels"]))
-        if "ultrasound" in surveys
-        else None
-    )
-    return template.render(facts=facts, modalities=list(surveys), pictures=pictures).encode(errors="replace")
+    pictures = {name: _pictures(survey, list(facts[name]["labels"])) for name, survey in surveys.items()}
+    return template.render(facts=facts, modalities=pictures).encode(errors="replace")
 
 
-def _pictures(survey: Survey, columns: Sequence[str]) -> Facts:
-    from thyrofed.readers.inspection import with_nodules
-
-    contents = survey.contents
+def _pictures(survey: Survey, columns: Sequence[str]) -> Facts | None:
+    contents, imaging = survey.contents, survey.contents.imaging
+    if not imaging:
+        return None
 
     @cache
     def card(place: int) -> Facts:
-        entry, image, case = contents.entries[place], contents.images[place], survey.cases.get(place)
+        entry, case = contents.entries[place], survey.cases.get(place)
+        pictures, own_tags = imaging.card(entry, contents.images[place])
         thumbnails = []
-        for scan in image.scans[: image.panes]:
+        for picture in pictures:
             content = io.BytesIO()
-            with_nodules(scan, _THUMBNAIL_PX).save(content, "JPEG", quality=70, subsampling=0)
+            picture.save(content, "JPEG", quality=70, subsampling=0)
             thumbnails.append(base64.b64encode(content.getvalue()).decode())
         labels = entry.labels
         tags: list[str] = [case.split if case else "excluded"]
         tags += [
             f"{column}: {'yes' if labels[column] else 'no'}" for column in columns[:3] if column in labels
         ]
-        tags += ["marks"] * image.marked + ["loop"] * (len(image.scans) > image.panes)
-        return {"name": entry.name, "patient": entry.patient, "thumbnails": thumbnails, "tags": tags}
+        shown = {"thumbnails": thumbnails, "width": max(180, *(picture.width for picture in pictures))}
+        return {"name": entry.name, "patient": entry.patient, "tags": tags + own_tags, **shown}
 
     places = list(survey.cases)
-    step = -(-len(places) // MAX_THUMBNAILS) or 1
+    step = math.ceil(len(places) * card(places[0])["width"] * 160 / MAX_PAGE_PIXELS) if places else 1
     groups = [(conflicting_columns(survey, group, columns), group) for group in contents.duplicates]
     groups.sort(key=lambda item: not item[0])
     return {
+        "title": imaging.title,
+        "about": imaging.gallery,
         "gallery": [card(place) for place in places[::step]],
         "duplicates": [
             {"conflicts": conflicts, "size": len(group), "cards": [card(place) for place in group[:12]]}
-            for conflicts, group in groups[: MAX_THUMBNAILS // 10]
+            for conflicts, group in groups[:MAX_DUPLICATES]
         ],
     }

@@ -1,7 +1,7 @@
 """What `site init` makes of a folder: its tables, its images, and how the two join."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,9 +12,11 @@ from thyrofed.cases import Modality
 from thyrofed.errors import InputError
 from thyrofed.readers import Unreadable, tables
 from thyrofed.readers.cells import LABEL_COLUMNS, path_of, plain, yes_or_no
+from thyrofed.readers.kinds import modality_of
 from thyrofed.readers.layout import PICTURE_SUFFIXES, files_under, images_under
 from thyrofed_client.cohort.entries import SPLIT_WORDS
-from thyrofed_client.cohort.folders import Keys, keys_in_header, keys_in_name
+from thyrofed_client.cohort.folders import keys_in_name
+from thyrofed_client.cohort.imaging import Keys, keys_in_header
 
 _MAX_TABLES = 30
 _MAX_FILES = 1000  # an even sample of this many decides the join
@@ -54,9 +56,13 @@ def discover(folder: Path) -> dict[Modality, Proposal]:
         raise InputError(f"{folder}: no such folder.")
     images = images_under(folder)
     sample = images[:: -(-len(images) // _MAX_FILES) or 1]
-    headers = list(_headers(sample))
-    names = [path.relative_to(folder).as_posix() for path in sample]
-    scans, features, refusals = [], [], []
+    kinds: dict[Modality, list[Path]] = defaultdict(list)
+    for path in sample:
+        kinds[modality_of(path)].append(path)
+    headers = {kind: list(_headers(paths)) for kind, paths in kinds.items()}
+    names = {kind: [path.relative_to(folder).as_posix() for path in paths] for kind, paths in kinds.items()}
+    found: dict[Modality, list[Proposal]] = defaultdict(list)
+    refusals = []
     for path in _tables_under(folder, images):
         try:
             table = tables.read_table(path)
@@ -65,17 +71,20 @@ def discover(folder: Path) -> dict[Modality, Proposal]:
             continue
         rows = [table.values(row) for row in table.rows]
         columns = {name: [row[name] for row in rows if name in row] for name in table.columns}
-        proposal = _with_paths(table, columns, folder, images) or _joined(columns, folder, names, headers)
-        if proposal:
-            scans.append(_completed(proposal, table, columns))
-        elif len(columns) > 2 and rows:
-            features.append(_completed(Proposal({"columns": {}}, fit=len(rows)), table, columns))
-    if not scans and any(headers or [path.suffix.lower() in PICTURE_SUFFIXES for path in sample]):
-        scans.append(_class_folders(folder, names))
-    found: dict[Modality, list[Proposal]] = {"ultrasound": scans, "features": features}
+        proposals = _with_paths(table, columns, folder, images) or {
+            kind: joined for kind in kinds if (joined := _joined(columns, folder, names[kind], headers[kind]))
+        }
+        if not proposals and len(columns) > 2 and rows:
+            proposals = {"features": Proposal({"columns": {}}, fit=len(rows))}
+        for kind, proposal in proposals.items():
+            found[kind].append(_completed(proposal, table, columns))
+    if kinds and not found.keys() - {"features"}:
+        kind = max(kinds, key=lambda kind: len(kinds[kind]))
+        if kind != "ultrasound" or headers[kind] or any(p.suffix.lower() in PICTURE_SUFFIXES for p in sample):
+            found = {kind: [_class_folders(folder, names[kind])], **found}
     best = {modality: max(own, key=lambda proposal: proposal.fit) for modality, own in found.items() if own}
     if not best:
-        raise InputError(" ".join([f"{folder} holds no ultrasound images and no table of cases.", *refusals]))
+        raise InputError(" ".join([f"{folder} holds no images and no table of cases.", *refusals]))
     for modality, proposal in best.items():
         others = [other.settings["table"].name for other in found[modality] if other is not proposal]
         proposal.remarks += [f"Other tables that could go here: {', '.join(others)}."] if others else []
@@ -102,10 +111,17 @@ def _tables_under(folder: Path, images: Sequence[Path]) -> list[Path]:
 
 def _with_paths(
     table: tables.Table, columns: Columns, folder: Path, images: Sequence[Path]
-) -> Proposal | None:
+) -> dict[Modality, Proposal]:
     commonest = [parent for parent, _ in Counter(image.parent for image in images).most_common(1)]
     for base in dict.fromkeys([table.path.parent, folder, *commonest]):
         files = set(files_under(base))
+        # A CT series is named by its folder. Rows that share a folder name a class or a center instead.
+        folders = {parent for file in files for parent in file.parents} - {base}
+        for cells in columns.values():
+            paths = {path_of(cell, base) for cell in cells} & folders
+            files |= (
+                paths if 2 * len(paths) > len(cells) and modality_of(min(paths)) != "ultrasound" else set()
+            )
         found = {name: sum(path_of(cell, base) in files for cell in cells) for name, cells in columns.items()}
         named = [name for name, count in found.items() if 2 * count > len(columns[name])]
         drawn = [
@@ -118,8 +134,9 @@ def _with_paths(
             settings: dict[str, Any] = {} if base == table.path.parent else {"folder": base}
             settings["columns"] = {"image": image} | ({"annotation": drawn[0]} if drawn else {})
             remark = f"'{image}' names a file that exists in {found[image]} of {len(table.rows)} rows."
-            return Proposal(settings, [remark], fit=found[image])
-    return None
+            first = min(files & {path_of(cell, base) for cell in columns[image]})
+            return {modality_of(first): Proposal(settings, [remark], fit=found[image])}
+    return {}
 
 
 def _joined(columns: Columns, folder: Path, names: Sequence[str], headers: Sequence[Keys]) -> Proposal | None:

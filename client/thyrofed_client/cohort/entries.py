@@ -70,6 +70,7 @@ class Listing:
     patients: dict[str, Split | None] = field(default_factory=dict)  # with the split that the table asks for
     excluded: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    columns: frozenset[str] = frozenset()  # the table's, after mapping
     joined: bool = False  # the images come from an export, not picked one by one
     exclusions_met: set[str] = field(default_factory=set)  # the items of the site's `exclude` that matched
 

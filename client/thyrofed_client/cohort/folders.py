@@ -4,19 +4,17 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from thyrofed.errors import InputError
 from thyrofed.files import write_atomically
-from thyrofed.readers import Unreadable, require_file
+from thyrofed.readers import Unreadable
 from thyrofed.readers.cells import path_of, plain, word, yes_or_no
-from thyrofed.readers.layout import annotation_beside, images_under, is_dicom
+from thyrofed.readers.layout import images_under
 from thyrofed_client.cohort.cache import read_disposable, stamp
 from thyrofed_client.cohort.entries import SPLIT_WORDS, Entry, Finding, Listing
-from thyrofed_client.site import Site, Ultrasound
-
-Keys = dict[str, str]  # what a file says of itself: "patient", "accession"
+from thyrofed_client.cohort.imaging import Found, Imaging, Keys
+from thyrofed_client.site import Site
 
 
 def keys_in_name(pattern: str, name: str) -> Keys:
@@ -33,20 +31,12 @@ def keys_in_name(pattern: str, name: str) -> Keys:
     return match.groupdict() if match else {}
 
 
-def keys_in_header(path: Path) -> Keys:
-    require_file(path)
-    if not is_dicom(path):
-        return {}
-    from thyrofed.readers.dicom import read_header
-
-    return {key: value for key, value in asdict(read_header(path)).items() if value}
-
-
-def _files(source: Ultrasound, site: Site) -> Iterator[tuple[str, Path, Keys | Unreadable]]:
+def _files(imaging: Imaging, site: Site) -> Iterator[Found]:
+    source, kept = imaging.source, site.cache / f"headers-{imaging.title.lower()}.json"
     assert source.folder
     if not source.folder.is_dir():
         raise InputError(f"{source.folder}: no such folder.")
-    known, headers = read_disposable(site.cache / "headers.json"), {}
+    known, headers = read_disposable(kept), {}
     for path in images_under(source.folder, skip=(site.state, site.cache)):
         name = path.relative_to(source.folder).as_posix()
         if source.pattern:
@@ -54,22 +44,22 @@ def _files(source: Ultrasound, site: Site) -> Iterator[tuple[str, Path, Keys | U
             continue
         version = stamp(path)
         try:
-            headers[version] = known[version] if version in known else keys_in_header(path)
+            headers[version] = known[version] if version in known else imaging.keys(path)
         except Unreadable as error:
             yield name, path, error
         else:
             yield name, path, headers[version]
     if headers != known:
-        write_atomically(site.cache / "headers.json", json.dumps(headers), private=True)
+        write_atomically(kept, json.dumps(headers), private=True)
 
 
-def by_class(source: Ultrasound, site: Site, listing: Listing) -> list[Entry]:
+def by_class(imaging: Imaging, site: Site, listing: Listing) -> list[Entry]:
     """[SPLIT/]CLASS/[PATIENT/]FILE. A DICOM header or the site's pattern names the patient first."""
-    entries, unnamed = [], 0
+    source, entries, unnamed = imaging.source, [], 0
     words = source.words.get(source.label, {})
-    for name, path, found in _files(source, site):
+    for name, path, found in imaging.cases_among(_files(imaging, site)):
         keys = {} if isinstance(found, Unreadable) else found  # decoding will report it
-        folders = name.split("/")[:-1]
+        folders = name.split("/")[: None if path.is_dir() and path.as_posix().endswith(name) else -1]
         values = {"split": folders.pop(0)} if folders and plain(folders[0]) in SPLIT_WORDS else {}
         label = words.get(word(folders[0]), folders[0]) if folders else None
         if label is None or yes_or_no(label, source.label) is None:
@@ -83,9 +73,8 @@ def by_class(source: Ultrasound, site: Site, listing: Listing) -> list[Entry]:
         else:
             patient = keys.get("patient") or (folders[1] if len(folders) > 1 else name)
             unnamed += patient == name
-            entries.append(
-                Entry(name, values | {"patient": patient, source.label: label}, path, annotation_beside(path))
-            )
+            values |= _cells_among(keys) | {"patient": patient, source.label: label}
+            entries.append(Entry(name, values, path, imaging.annotation_beside(path)))
     if unnamed:
         cause = f"{unnamed} images name no patient, so each counts as a patient of its own."
         remedy = (
@@ -95,9 +84,9 @@ def by_class(source: Ultrasound, site: Site, listing: Listing) -> list[Entry]:
     return entries
 
 
-def joined(source: Ultrasound, rows: Sequence[Entry], site: Site, listing: Listing) -> list[Entry]:
+def joined(imaging: Imaging, rows: Sequence[Entry], site: Site, listing: Listing) -> list[Entry]:
     """A row with an accession number takes that examination; a row without takes all of its patient's."""
-    listing.joined = True
+    source, listing.joined = imaging.source, True
     usable = [source.join] if source.join else ["accession", "patient"]
     usable = [key for key in usable if not source.pattern or f"{{{key}}}" in source.pattern]
     index: dict[tuple[str, str], list[Entry]] = defaultdict(list)
@@ -107,7 +96,7 @@ def joined(source: Ultrasound, rows: Sequence[Entry], site: Site, listing: Listi
     without_zeros = {(key, text.lstrip("0")): matches[0] for (key, text), matches in index.items()}
     patients = {plain(row.patient) for row in rows if row.patient}
     entries, matched = [], set()
-    for name, path, keys in _files(source, site):
+    for name, path, keys in imaging.cases_among(_files(imaging, site)):
         if isinstance(keys, Unreadable):
             listing.excluded.append(Finding(name, keys.cause, keys.remedy))
             continue
@@ -127,7 +116,7 @@ def joined(source: Ultrasound, rows: Sequence[Entry], site: Site, listing: Listi
         elif conflict := _conflict(matches, keys, patients):
             listing.excluded.append(Finding(name, *conflict))
         else:
-            entries.append(_entry(name, path, keys, matches, source))
+            entries.append(_entry(name, path, keys, matches, imaging))
     for row in rows:
         if row.name not in matched:
             who = " and ".join(f"{key} {row.values[key]}" for key in usable if key in row.values)
@@ -162,7 +151,7 @@ def _conflict(rows: Sequence[Entry], keys: Keys, patients: set[str]) -> tuple[st
     return None
 
 
-def _entry(name: str, path: Path, keys: Keys, rows: Sequence[Entry], source: Ultrasound) -> Entry:
+def _entry(name: str, path: Path, keys: Keys, rows: Sequence[Entry], imaging: Imaging) -> Entry:
     meanings: dict[str, dict[object, str]] = defaultdict(dict)
     for row in rows:
         labels = row.labels
@@ -171,6 +160,11 @@ def _entry(name: str, path: Path, keys: Keys, rows: Sequence[Entry], source: Ult
     values = {column: next(iter(texts.values())) for column, texts in meanings.items() if len(texts) == 1}
     if "patient" in keys:
         values.setdefault("patient", keys["patient"])
-    assert source.table
-    annotation = path_of(values["annotation"], source.table.parent) if "annotation" in values else None
-    return Entry(name, values, path, annotation or annotation_beside(path))
+    table = imaging.source.table
+    assert table
+    annotation = path_of(values["annotation"], table.parent) if "annotation" in values else None
+    return Entry(name, _cells_among(keys) | values, path, annotation or imaging.annotation_beside(path))
+
+
+def _cells_among(keys: Keys) -> Keys:
+    return {key: value for key, value in keys.items() if key not in ("patient", "accession")}

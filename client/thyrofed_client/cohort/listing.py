@@ -9,27 +9,30 @@ from thyrofed.errors import InputError
 from thyrofed.readers.cells import path_of
 from thyrofed.readers.tables import Table, read_table
 from thyrofed_client.cohort.entries import Entry, Finding, Listing
-from thyrofed_client.site import Site, Source, Ultrasound
+from thyrofed_client.cohort.imaging import Imaging, imaging_of
+from thyrofed_client.site import Images, Site, Source
 
 
-def list_cases(site: Site, modality: Modality) -> Listing:
-    if modality not in site.sources:
-        raise InputError(f"Site {site.name} has no {modality} data. Add `{modality}:` to its site file.")
+def list_cases(site: Site, modality: Modality, imaging: Imaging | None = None) -> Listing:
     source, listing = site.sources[modality], Listing()
+    imaging = imaging or imaging_of(site, modality)
     table = read_source(source) if source.table else None
     entries = list(_rows(table, source, listing)) if table else []
-    if isinstance(source, Ultrasound):
+    if imaging:
         from thyrofed_client.cohort import folders
 
         if table is None:
-            entries = folders.by_class(source, site, listing)
-        elif source.folder and "image" not in table.columns:
-            entries = folders.joined(source, entries, site, listing)
+            entries = folders.by_class(imaging, site, listing)
+        elif imaging.source.folder and "image" not in table.columns:
+            entries = folders.joined(imaging, entries, site, listing)
         else:
             table.require(
                 "image", "Map it with `columns: {image: ...}`, or give `folder` to join by patient."
             )
-            entries = list(_with_files(entries, table, source, listing))
+            entries = list(_with_files(entries, table, imaging.source, listing))
+        entries = imaging.amended(entries, listing)
+    elif table:
+        listing.columns = frozenset(table.columns)
     _admit(entries, site, listing)
     return listing
 
@@ -54,7 +57,7 @@ def read_source(source: Source) -> Table:
     ).renamed(source.columns)
     for column in source.words:
         table.require(column, "Under `words`, a column goes by its name after `columns`.")
-    joins = isinstance(source, Ultrasound) and source.folder and "image" not in table.columns
+    joins = isinstance(source, Images) and source.folder and "image" not in table.columns
     if source.each_row_is_a_patient and "patient" in table.columns:
         raise InputError(
             f"{table.path} has a patient column. Take `each_row_is_a_patient` out of the site file."
@@ -80,7 +83,7 @@ def _rows(table: Table, source: Source, listing: Listing) -> Iterator[Entry]:
             yield entry
 
 
-def _with_files(rows: list[Entry], table: Table, source: Ultrasound, listing: Listing) -> Iterator[Entry]:
+def _with_files(rows: list[Entry], table: Table, source: Images, listing: Listing) -> Iterator[Entry]:
     folder = source.folder or table.path.parent
     seen = set()
     for row in rows:

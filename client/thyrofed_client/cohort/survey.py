@@ -2,22 +2,18 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thyrofed.cases import Case, Cohort, Modality, Scan, Split
+from thyrofed.cases import Case, Cohort, Modality, Split
 from thyrofed.readers import Unreadable
-from thyrofed_client.cohort.cache import Decoded, decode
+from thyrofed_client.cohort.cache import decode
 from thyrofed_client.cohort.duplicates import sharing_a_frame
 from thyrofed_client.cohort.entries import Entry, Finding, Listing
+from thyrofed_client.cohort.imaging import IMAGING, Decoded, Imaging, imaging_of
 from thyrofed_client.cohort.listing import list_cases, list_patients
 from thyrofed_client.cohort.splits import SIDES, Splits, stored_splits
 from thyrofed_client.site import Site
-
-MAX_LOOP_FRAMES_PER_PATIENT = 32
-
-_NO_IMAGE = Decoded((), (), 1, "", None, False, ())
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,7 @@ class Contents:
     entries: Sequence[Entry]
     images: Sequence[Decoded]  # one for each entry
     duplicates: Sequence[Sequence[int]]  # groups of entries that have a frame in common
+    imaging: Imaging | None = None
 
     def patients_sharing_frames(self) -> list[list[str]]:
         return [[self.entries[place].patient for place in group] for group in self.duplicates]
@@ -41,29 +38,21 @@ class Survey:
 
 
 def read_contents(site: Site, modality: Modality) -> Contents:
-    listing = list_cases(site, modality)
-    if modality != "ultrasound":
-        return Contents(listing, listing.entries, [_NO_IMAGE] * len(listing.entries), [])
-    assert site.ultrasound
-    b_mode_only = listing.joined if site.ultrasound.b_mode_only is None else site.ultrasound.b_mode_only
-    results, alike = decode(listing.entries, site.cache / modality)
+    imaging = imaging_of(site, modality)
+    listing = list_cases(site, modality, imaging)
+    if not imaging:
+        return Contents(listing, listing.entries, [Decoded()] * len(listing.entries), [])
+    results, alike = decode(listing.entries, imaging, site.cache / modality)
     entries, images = [], []
     for entry, result in zip(listing.entries, results, strict=True):
         if isinstance(result, Unreadable):
             listing.excluded.append(Finding(entry.name, result.cause, result.remedy))
-        elif result.mode and b_mode_only:
-            remedy = "None needed. To keep such images, set `b_mode_only: false`."
-            listing.excluded.append(Finding(entry.name, f"It is {result.mode}, not B-mode.", remedy))
-        else:
+        elif imaging.admits(entry, result, listing):
             entries.append(entry)
             images.append(result)
             listing.warnings += [Finding(entry.name, *note) for note in result.notes]
-            if result.mode:
-                remedy = "To leave such images out, set `b_mode_only: true`."
-                listing.warnings.append(
-                    Finding(entry.name, f"It is {result.mode}, and is used in grey.", remedy)
-                )
-    return Contents(listing, entries, images, sharing_a_frame([image.frames for image in images], alike))
+    duplicates = sharing_a_frame([image.frames for image in images], alike)
+    return Contents(listing, entries, images, duplicates, imaging)
 
 
 def take_survey(site: Site, modality: Modality) -> Survey:
@@ -76,21 +65,22 @@ def take_survey(site: Site, modality: Modality) -> Survey:
                 # A known frame under a new id, after a file was renamed or an id corrected, keeps its side.
                 asked[entry.patient] = asked[entry.patient] or _known_side(image, splits)
             new = splits.assign(asked, contents.patients_sharing_frames())
-            # Patients with images alone wait until their duplicates are known.
-            splits.patients |= {
-                p: side for p, side in new.items() if modality == "ultrasound" or p in listing.patients
-            }
+            # Patients who have only another kind of image wait until their duplicates are known.
+            none_waits = site.sources.keys() & IMAGING.keys() == {modality}
+            splits.patients |= {p: side for p, side in new.items() if none_waits or p in listing.patients}
         refused = _on_the_wrong_side(contents, splits)
     listing.excluded += [refused[place] for place in sorted(refused)]
     kept = [place for place in range(len(contents.entries)) if place not in refused]
-    loops = Counter(contents.entries[place].patient for place in kept if _is_loop(contents.images[place]))
+    pairs = [(contents.entries[place], contents.images[place]) for place in kept]
+    own = (
+        contents.imaging.contents(pairs) if contents.imaging else [{"columns": listing.columns}] * len(pairs)
+    )
     cases = {}
-    for place in kept:
-        entry, image = contents.entries[place], contents.images[place]
-        side, scans = splits.patients[entry.patient], _thinned(image, loops[entry.patient])
-        facts = json.dumps([side, dict(entry.values), image.digest, len(scans)], sort_keys=True)
-        digest = hashlib.sha256(facts.encode()).hexdigest()
-        cases[place] = Case(digest, entry.patient, side, entry.labels, entry.values, scans)
+    for place, (entry, image), fields in zip(kept, pairs, own, strict=True):
+        side = splits.patients[entry.patient]
+        facts = [side, dict(entry.values), image.facts, image.frames, len(fields.get("scans", ()))]
+        digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+        cases[place] = Case(digest, entry.patient, side, entry.labels, entry.values, **fields)
     patients = {patient: splits.patients[patient] for patient in sorted(listing.patients)}
     return Survey(contents, cases, Cohort(tuple(cases.values()), patients))
 
@@ -144,17 +134,3 @@ def _on_the_wrong_side(contents: Contents, splits: Splits) -> dict[int, Finding]
         else:
             splits.frames |= dict.fromkeys(image.frames, sides[place])
     return refused
-
-
-def _is_loop(image: Decoded) -> bool:
-    return len(image.scans) > image.panes
-
-
-def _thinned(image: Decoded, loops: int) -> tuple[Scan, ...]:
-    """A patient with many loops keeps fewer frames of each, evenly spread, and always the first."""
-    if not _is_loop(image):
-        return image.scans
-    frames = len(image.scans) // image.panes
-    keep = min(frames, max(1, MAX_LOOP_FRAMES_PER_PATIENT // loops))
-    chosen = {step * frames // keep for step in range(keep)}
-    return tuple(scan for place, scan in enumerate(image.scans) if place // image.panes in chosen)

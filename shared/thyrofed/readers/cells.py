@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 # These columns say who and where. Their cells are never taken for labels or numbers.
-IDENTIFIERS = frozenset({"patient", "accession", "image", "annotation", "split"})
+IDENTIFIERS = frozenset({"patient", "accession", "image", "annotation", "split", "series", "thyroid_slices"})
 # Any column can be a study's target. These are known to be labels before a study names them.
 LABEL_COLUMNS = ("malignant", "lnm")
 

@@ -1,7 +1,7 @@
 """What `predict` is given: files, folders and case tables."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,13 @@ from thyrofed.readers import Unreadable, tables
 from thyrofed.readers.cells import mm_per_px_of, path_of
 from thyrofed.readers.layout import annotation_beside, images_under
 from thyrofed.readers.ultrasound import in_parallel, read_ultrasound
+
+
+@dataclass(frozen=True)
+class Given:
+    path: Path  # a file or a folder
+    cells: Mapping[str, str] | None = None  # if a table's row named it
+    annotation: Path | None = None  # the row's
 
 
 @dataclass(frozen=True)
@@ -24,26 +31,39 @@ def ultrasound_inputs(inputs: Sequence[str]) -> Iterator[tuple[str, tuple[Scan, 
 
     A table's images are named by their `image` cells, and a folder's by their paths.
     """
-    return in_parallel(_decode, (job for given in inputs for job in _expand(given)))
+    return in_parallel(_decode, (job for named in listed(inputs) for job in _expand(*named)))
 
 
-def _expand(given: str) -> Iterator[tuple[str, _Source | str]]:
-    path = Path(given)
-    if path.is_dir():
-        images = images_under(path)
-        yield from ((str(image), _Source(image, annotation_beside(image))) for image in images)
-        if not images:
-            yield given, "The folder holds no images."
-    elif path.suffix.lower() in tables.SUFFIXES:
+def listed(inputs: Sequence[str]) -> Iterator[tuple[str, Given | str]]:
+    """The inputs by their names, with each table replaced by its rows. A string is the cause of a failure."""
+    for given in inputs:
+        if Path(given).is_dir() or Path(given).suffix.lower() not in tables.SUFFIXES:
+            yield given, Given(Path(given))
+            continue
         try:
             yield from _rows(given)
         except Unreadable as error:
             yield given, f"{error.cause} {error.remedy}"
+
+
+def _expand(name: str, given: Given | str) -> Iterator[tuple[str, _Source | str]]:
+    if isinstance(given, str):
+        yield name, given
+    elif given.cells is not None:
+        try:
+            yield name, _Source(given.path, given.annotation, mm_per_px_of(given.cells))
+        except ValueError as error:
+            yield name, str(error)
+    elif given.path.is_dir():
+        images = images_under(given.path)
+        yield from ((str(image), _Source(image, annotation_beside(image))) for image in images)
+        if not images:
+            yield name, "The folder holds no images."
     else:
-        yield given, _Source(path, annotation_beside(path))
+        yield name, _Source(given.path, annotation_beside(given.path))
 
 
-def _rows(given: str) -> Iterator[tuple[str, _Source | str]]:
+def _rows(given: str) -> Iterator[tuple[str, Given | str]]:
     table = tables.read_table(Path(given))
     table.require("image")
     if not table.rows:
@@ -55,10 +75,7 @@ def _rows(given: str) -> Iterator[tuple[str, _Source | str]]:
             yield name, row.problem or "The row names no image."
             continue
         annotation = path_of(values["annotation"], folder) if "annotation" in values else None
-        try:
-            yield name, _Source(path_of(name, folder), annotation, mm_per_px_of(values))
-        except ValueError as error:
-            yield name, str(error)
+        yield name, Given(path_of(name, folder), values, annotation)
 
 
 def _decode(job: tuple[str, _Source | str]) -> tuple[str, tuple[Scan, ...] | str]:

@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from thyrofed.files import write_atomically
 from thyrofed.readers import Unreadable, require_file, tables
 from thyrofed.readers.annotations import read_annotation
 from thyrofed.readers.cells import labels_of
+from thyrofed.readers.kinds import INSPECTORS, modality_of
 from thyrofed.readers.layout import annotation_beside
 from thyrofed.readers.screens import Screen
 from thyrofed.readers.ultrasound import Reading, cut_screen, read_screen
@@ -24,8 +26,17 @@ _YOLO_LINE = re.compile(rb"\s*\d+( +-?[01]?[.,]\d+(e-?\d+)?| +[01]){4,}\s*")
 
 
 def facts_of(path: Path, annotation: Path | None = None, png: Path | None = None) -> dict[str, Any]:
+    if png and png.exists() and any(png.samefile(x) for x in (path, annotation) if x and x.exists()):
+        raise InputError(f"--png {png} would overwrite the file that is inspected. Choose another name.")
+    if (modality := modality_of(path)) in INSPECTORS:
+        facts, picture = import_module(INSPECTORS[modality]).inspect(path, annotation, draw=bool(png))
+        if png and picture:
+            write_atomically(png, picture, private=True)
+        return dict(facts)
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name one file in it, or run `thyrofed site init` on it.")
+        raise InputError(
+            f"{path} is a folder without CT. Name one file in it, or run `thyrofed site init` on it."
+        )
     suffix = path.suffix.lower()
     if suffix not in (*tables.SUFFIXES, ".xml", ".json"):
         return _ultrasound(path, annotation or annotation_beside(path), png)
@@ -82,8 +93,6 @@ def _ultrasound(path: Path, annotation: Path | None, png: Path | None) -> dict[s
     except Unreadable as error:  # the screen's own facts help to see why
         reading = Reading((), (), screen.mode, False, ((error.cause, error.remedy),))
     if png:
-        if png.exists() and any(png.samefile(given) for given in (path, annotation) if given):
-            raise InputError(f"--png {png} would overwrite the file that is inspected. Choose another name.")
         write_atomically(png, _picture(screen, reading), private=True)
     first = screen.frames[0]
     panes = list(zip(reading.areas, reading.scans, strict=False))

@@ -10,6 +10,7 @@ from thyrofed.systems.base import System
 SYSTEMS = {
     "classifier": "thyrofed.systems.classifier.system:Classifier",
     "llr-rf": "thyrofed.systems.llr_rf.system:LlrRf",
+    "dvt": "thyrofed.systems.dvt.system:Dvt",
 }
 
 

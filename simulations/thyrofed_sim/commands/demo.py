@@ -16,6 +16,7 @@ app = typer.Typer()
 DEMOS = {
     "classifier": "thyrofed_sim.phantoms.ultrasound:write_demo",
     "llr-rf": "thyrofed_sim.phantoms.features:write_demo",
+    "dvt": "thyrofed_sim.phantoms.ct:write_demo",
 }
 MANIFEST = ".demo.json"  # which demo a folder holds, and its files
 

@@ -1,0 +1,58 @@
+"""The two networks of DVT (Han et al.): one finds the thyroid's slices, the other gives a patient's risk."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from thyrofed.networks.slice_encoders import Encoder
+
+FEATURES = 512
+
+Fusion = Literal["transformer", "lstm", "none"]
+
+
+def _dense(*widths: int) -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.GELU())]
+    return nn.Sequential(*layers[:-1])
+
+
+class SliceFinder(nn.Module):
+    """From slices to the logit that each shows the thyroid."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, _dense(encoder.width, FEATURES, FEATURES, 1)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        return torch.flatten(self.head(self.encoder(slices)))
+
+
+class RiskNetwork(nn.Module):
+    """From each patient's joined pairs of slices to a logit. No patient's logit depends on the padding."""
+
+    def __init__(self, encoder: Encoder, fusion: Fusion) -> None:
+        super().__init__()
+        self.encoder, self.pair = encoder, _dense(encoder.width, FEATURES, FEATURES)
+        self.standard = nn.BatchNorm1d(encoder.width, affine=False)
+        self.fusion: nn.Module | None = None
+        if fusion == "transformer":
+            self.fusion = nn.TransformerEncoderLayer(
+                FEATURES, 8, FEATURES, dropout=0, batch_first=True, norm_first=True
+            )
+        elif fusion == "lstm":
+            self.fusion = nn.LSTM(FEATURES, FEATURES, batch_first=True)
+        self.head = _dense(FEATURES, FEATURES, FEATURES, 1)
+
+    def forward(self, pairs: Tensor, counts: Sequence[int]) -> Tensor:
+        """`pairs` holds `counts[0]` pictures of the first patient, then those of the second, and so on."""
+        features = self.pair(self.standard(self.encoder(pairs))).split(list(counts))
+        sequences = nn.utils.rnn.pad_sequence(features, batch_first=True)
+        padding = (torch.arange(max(counts)) >= torch.tensor(counts)[:, None]).to(pairs.device)
+        if isinstance(self.fusion, nn.LSTM):
+            sequences = self.fusion(sequences)[0]  # the padding comes last, so nothing real has seen it
+        elif self.fusion:
+            sequences = self.fusion(sequences, src_key_padding_mask=padding)
+        return torch.flatten(self.head(sequences.masked_fill(padding[..., None], -torch.inf).amax(1)))

@@ -1,0 +1,128 @@
+"""Reads the chosen DICOM series of a folder into a volume, one slice at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import iter_pixels
+
+from thyrofed.readers import Unreadable
+from thyrofed.readers.ct.choice import RULE, Stack, choose, stacks_of
+from thyrofed.readers.ct.headers import Frame, frames_of
+from thyrofed.readers.ct.volume import AIR_HU, Volume, allocate, upright, whole_hu
+from thyrofed.readers.dicom import EXPORT_AGAIN, decoding_plugin, failures_named, open_dicom
+from thyrofed.readers.layout import images_under
+
+
+def read_series(path: Path, wanted: str | None, files: Sequence[Path]) -> Volume:
+    root = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+    files = files or (images_under(root) if root.is_dir() else [root])
+    folder = root if root.is_dir() else root.parent
+    try:
+        stacks = stacks_of([frame for file in files for frame in frames_of(file)])
+        stack = _chosen(path, stacks, wanted)
+        hu, facts = _decode(path, stack)
+    except Unreadable as error:
+        where = "" if error.path == path else f"{error.path.relative_to(folder).as_posix()}: "
+        raise Unreadable(path, where + error.cause, error.remedy) from None
+    used = [place[0] for place in stack.places]
+    others = [other for other in stacks if other is not stack]
+    facts |= {
+        "files": list(dict.fromkeys(frame.path.relative_to(folder).as_posix() for frame in used)),
+        "series": stack.facts,
+        "passed_over": [other.facts for other in others],
+        "repeated_slices": len(stack.frames) - len(used),
+    }
+    notes = []
+    if not wanted and any(other.axial and len(other.places) > 1 for other in others):
+        cause = f"Of {len(stacks)} stacks of slices, {stack} is used. {RULE}"
+        notes.append((cause, "To use another, give its number under `series` in the case table."))
+    origins_mm = np.array([frame.origin_mm for frame in used])
+    return Volume(*upright(hu, origins_mm, stack.steps_mm), facts, tuple(notes))
+
+
+def _chosen(path: Path, stacks: Sequence[Stack], wanted: str | None) -> Stack:
+    if not stacks:
+        cause = "It holds no CT slice that states its position, orientation and pixel spacing."
+        raise Unreadable(path, cause, "Give a CT series as DICOM, or a NIfTI file.")
+    listed = "; ".join(map(str, stacks[:6]))
+    if wanted:
+        stacks = [s for s in stacks if wanted in (s.series.number, s.series.uid, s.series.study_uid)]
+        if not stacks:
+            raise Unreadable(path, f"It has no series {wanted}, but {listed}.", "Correct the `series` cell.")
+    if len(patients := {stack.series.patient for stack in stacks}) > 1:
+        raise Unreadable(path, f"It holds CT of {len(patients)} patients.", "Give one patient's folder.")
+    if (stack := choose(stacks)) is None:
+        raise Unreadable(path, f"No axial series is there, only {listed}.", "Export the axial slices.")
+    return stack
+
+
+def _decode(path: Path, stack: Stack) -> tuple[NDArray[np.int16], dict[str, Any]]:
+    hu = allocate(path, (len(stack.places), *stack.frames[0].shape))
+    by_file: dict[Path, list[tuple[int, Frame]]] = defaultdict(list)
+    for number, place in enumerate(stack.places):
+        for frame in place:
+            by_file[frame.path].append((number, frame))
+    first: dict[int, Path] = {}
+    lows, highs, total, padded = [], [], 0, 0
+    for file, placed in by_file.items():
+        placed.sort(key=lambda pair: pair[1].index)
+        slices = _slices(file, [frame for _, frame in placed])
+        for (number, _), (stated, padding) in zip(placed, slices, strict=True):
+            values = np.where(padding, AIR_HU, stated)
+            if number not in first:
+                first[number], hu[number] = file, values
+                lows.append(int(stated.min()))
+                highs.append(int(stated.max()))
+                total, padded = total + int(stated.sum(dtype=np.int64)), padded + int(padding.sum())
+            elif not np.array_equal(hu[number], values):
+                cause = f"It lies where {first[number].name} lies, in the same series and acquisition."
+                raise Unreadable(file, cause, "Export each phase as a series of its own.")
+    return hu, {"hu_min": min(lows), "hu_max": max(highs), "hu_sum": total, "padding_pixels": padded}
+
+
+def _slices(path: Path, frames: Sequence[Frame]) -> Iterator[tuple[NDArray[np.int16], NDArray[np.bool_]]]:
+    """Each frame in Hounsfield units, and where it is only padding."""
+    with failures_named(path):
+        data = open_dicom(path)
+        syntax = data.file_meta.TransferSyntaxUID
+        if "PixelData" not in data:
+            raise Unreadable(path, "The DICOM file is cut off: it holds no image.", EXPORT_AGAIN)
+        count = int(data.get("NumberOfFrames") or 1)
+        if count != len(data.get("PerFrameFunctionalGroupsSequence") or [None]):
+            raise Unreadable(path, f"It does not say where each of its {count} frames lies.", EXPORT_AGAIN)
+        source = path if count > 1 and data.preamble and not syntax.is_deflated else data
+        indices = [frame.index for frame in frames]
+        decoded = iter_pixels(source, indices=indices, decoding_plugin=_plugin(path, data))
+        for frame, stored in zip(frames, decoded, strict=True):
+            if stored.shape != frame.shape or (frame.rescale is None and not data.PixelRepresentation):
+                cause = "Its values are not Hounsfield units: it has colour or no RescaleIntercept."
+                raise Unreadable(path, cause, "Export the original series, not a capture of it.")
+            slope, intercept = frame.rescale or (1, 0)
+            yield whole_hu(stored.astype(np.float32) * slope + intercept), _padding(stored, data)
+
+
+def _plugin(path: Path, data: Dataset) -> str:
+    syntax = data.file_meta.TransferSyntaxUID
+    try:
+        plugin = decoding_plugin(data, syntax)
+        if plugin in ("", *get_decoder(syntax).available_plugins):
+            return plugin
+        missing = f"the codec {plugin} is not installed"
+    except NotImplementedError:
+        missing = "there is no codec"
+    raise Unreadable(path, f"Its pixels are stored as {syntax.name}, for which {missing}.", EXPORT_AGAIN)
+
+
+def _padding(stored: NDArray[Any], data: Dataset) -> NDArray[np.bool_]:
+    ends = []
+    for value in (data.get("PixelPaddingValue"), data.get("PixelPaddingRangeLimit")):
+        if value is not None:
+            # Scanners write -2000 as the unsigned 63536 too.
+            ends.append(value - 2**16 if data.PixelRepresentation and value >= 2**15 else value)
+    return (stored >= min(ends)) & (stored <= max(ends)) if ends else np.zeros(stored.shape, bool)
