@@ -39,4 +39,4 @@ def test_mistakes_are_named(tmp_path, text, message):
 
 def test_the_examples_load():
     sites = [load_site(path) for path in (Path(__file__).parents[2] / "site_configs").glob("*.yaml")]
-    assert {modality for site in sites for modality in site.modalities} == {"ultrasound", "features"}
+    assert {modality for site in sites for modality in site.modalities} >= {"ultrasound", "ct", "features"}
