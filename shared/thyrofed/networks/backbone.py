@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import timm
+import torch
 from torch import nn
 
 from thyrofed.errors import InputError
@@ -35,22 +36,40 @@ def create_backbone(name: str, size: int, *, layers: Sequence[int] | None, pretr
     shape |= {"num_classes": 0} if layers is None else {"features_only": True, "out_indices": tuple(layers)}
     if not pretrained:
         return timm.create_model(name, **shape)
-    file = Path(os.environ.get(WEIGHTS_FOLDER, "")) / f"{name}.safetensors"
-    if WEIGHTS_FOLDER in os.environ and not file.is_file():
-        raise InputError(f"{WEIGHTS_FOLDER} is set, but there is no {file}. Put the weights there.")
-    source = {"file": str(file), "custom_load": False} if WEIGHTS_FOLDER in os.environ else None
+    file_name = f"{name}.safetensors"
+    if folder := os.environ.get(WEIGHTS_FOLDER):
+        return _from_file(name, shape, Path(folder) / file_name)
     try:
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **shape)
+        return timm.create_model(name, pretrained=True, **shape)
     except Exception as error:  # the hub's client, safetensors and torch each have their own kinds
-        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
-        if source:
-            raise InputError(f"{file} does not hold the weights of {name} ({cause}).") from None
         origin = f" from huggingface.co/{config.hf_hub_id}" if config and config.hf_hub_id else ""
         raise InputError(
-            f"The pretrained weights of {name} cannot be had ({cause}). Copy model.safetensors{origin} into "
-            f"a folder as {file.name} and set {WEIGHTS_FOLDER} to that folder, or choose another "
-            "options.network, or set options.pretrained to false to start from random weights."
+            f"The pretrained weights of {name} cannot be had ({_in_short(error)}). Copy model.safetensors"
+            f"{origin} into a folder as {file_name} and set {WEIGHTS_FOLDER} to that folder, or choose "
+            "another options.network, or set options.pretrained to false to start from random weights."
         ) from None
+
+
+def _from_file(name: str, shape: dict[str, Any], file: Path) -> nn.Module:
+    if not file.is_file():
+        raise InputError(f"{WEIGHTS_FOLDER} is set, but there is no {file}. Put the weights there.")
+    wrong = f"{file} does not hold the weights of {name}"
+    # timm passes over missing tensors in silence. They show by being equal to the same random start.
+    with torch.random.fork_rng(devices=[]):
+        random_start = timm.create_model(name, **shape).state_dict()
+    try:
+        source = {"file": str(file), "custom_load": False}
+        backbone = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **shape)
+    except Exception as error:
+        raise InputError(f"{wrong} ({_in_short(error)}).") from None
+    for key, tensor in backbone.named_parameters():
+        if tensor.min() < tensor.max() and torch.equal(tensor, random_start[key]):
+            raise InputError(f"{wrong}: it lacks {key}.")
+    return backbone
+
+
+def _in_short(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
 
 
 def texture_layers(reductions: Sequence[int]) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.nn.modules.batchnorm import _NormBase
 
 from thyrofed.errors import InputError
-from thyrofed.networks.backbone import check_name, create_backbone, texture_layers
+from thyrofed.networks.backbone import create_backbone, texture_layers
 from thyrofed.networks.flat import FlatTensors
 
 CORE = 0.7  # of the ellipse in the nodule's box
@@ -123,17 +123,22 @@ class ScanNetwork(nn.Module):
 
 def _plan(name: str, size: int, over_nodule: bool) -> tuple[int, tuple[int, ...] | None, int]:
     """The side that the network takes, the layers to pool, and the number of features, found by trying."""
-    check_name(name)
+
+    def attempt(side: int) -> Any:
+        return create_backbone(name, side, layers=(-1,) if over_nodule else None, pretrained=False).eval()
+
     try:
-        trial: Any = create_backbone(name, size, layers=(-1,) if over_nodule else None, pretrained=False)
-        patch = getattr(getattr(getattr(trial, "model", trial), "patch_embed", None), "patch_size", (1,))
-        patch = patch if isinstance(patch, int) else patch[0]
+        trial = attempt(size)
+        # A transformer takes whole patches only.
+        patch = getattr(getattr(getattr(trial, "model", trial), "patch_embed", None), "patch_size", 1)
+        patch_px = patch if isinstance(patch, int) else patch[0]
+        side = round(size / patch_px) * patch_px
+        trial = trial if side == size else attempt(side)
         with torch.no_grad():
-            output = trial.eval()(torch.zeros(1, len(trial.pretrained_cfg["mean"]), size, size))
+            output = trial(torch.zeros(1, len(trial.pretrained_cfg["mean"]), side, side))
     except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
         remedy = "Try another size" + (", or options.pooling: global." if over_nodule else ".")
         raise InputError(f"options: {name} does not work at size {size} ({error}). {remedy}") from None
-    side = round(size / patch) * patch  # a transformer would drop the strip that fills no patch
     if not over_nodule:
         return side, None, output.numel()
     stages = trial.feature_info.info

@@ -20,9 +20,10 @@ def centre(pixels: Tensor, size: int) -> Tensor:
     return pixels[:, None, start : start + size, start : start + size] / 255
 
 
-def augment(pixels: Tensor, size: int, generator: torch.Generator) -> Tensor:
+def augment(pixels: Tensor, size: int) -> Tensor:
     """Like `centre`, but mirrored, moved and lit at random. Never upside down: shadows fall downwards."""
-    draws = torch.rand(8, len(pixels), generator=generator).to(pixels.device) * 2 - 1
+    # Drawn on the CPU, so that one seed gives the same variations on every device.
+    draws = torch.rand(8, len(pixels)).to(pixels.device) * 2 - 1
     mirror, zoom, stretch, turn, right, down, gamma, gain = draws
     share = size / pixels.shape[-1]
     width = share * ZOOM**zoom * STRETCH**stretch * torch.where(mirror < 0, -1, 1)
@@ -32,6 +33,7 @@ def augment(pixels: Tensor, size: int, generator: torch.Generator) -> Tensor:
     across = [width * angle.cos(), -height * angle.sin(), right * reach]
     along = [width * angle.sin(), height * angle.cos(), down * reach]
     affine = torch.stack(across + along, dim=1).view(-1, 2, 3)
-    grid = functional.affine_grid(affine, [len(pixels), 1, size, size], align_corners=False)
-    images = functional.grid_sample(pixels[:, None] / 255, grid, align_corners=False)
+    with torch.autocast(pixels.device.type, enabled=False):  # in bfloat16 the grid would be off by pixels
+        grid = functional.affine_grid(affine, [len(pixels), 1, size, size], align_corners=False)
+        images = functional.grid_sample(pixels[:, None] / 255, grid, align_corners=False)
     return (images ** (GAMMA**gamma).view(-1, 1, 1, 1) * (GAIN**gain).view(-1, 1, 1, 1)).clamp_(max=1)

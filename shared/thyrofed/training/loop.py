@@ -14,6 +14,7 @@ from thyrofed.training.hardware import Hardware
 
 Batch = TypeVar("Batch")
 Groups = Sequence[tuple[Sequence[Tensor], float]]  # parameters, and their learning rate
+Loss = Callable[[Batch], Tensor]
 Schedule = Callable[[float], float]  # from the share of a round that is done to a factor on the rates
 
 WEIGHT_DECAY = 0.05
@@ -46,7 +47,7 @@ def cosine(number: int, rounds: int) -> Schedule:
 def optimise(
     groups: Groups,
     batches: Sequence[Batch],
-    loss_of: Callable[[Batch], Tensor],
+    loss_of: Loss[Batch],
     *,
     schedule: Schedule,
     hardware: Hardware,

@@ -1,73 +1,56 @@
-"""A round of local training without differential privacy."""
+"""A scan network's round without differential privacy: the whole of it, or its head alone."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn import functional
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.training.augment import augment
-from thyrofed.training.hardware import Hardware
+from thyrofed.training.loop import Loss
 from thyrofed.training.pictures import Pictures
 
-WEIGHT_DECAY = 0.05
-# Adam starts anew in each round, which spares a site from storing it. Its first steps are all of full
-# length, however small the gradient, so they are taken gently.
-WARM_UP_STEPS = 4
+# On the squared length of a head that is trained alone, which would else separate a thousand cases perfectly.
+HEAD_PENALTY = 1e-4
 
 
-def train_plainly(
-    network: ScanNetwork,
-    pictures: Pictures,
-    labels: NDArray[np.bool_],
-    *,
-    epochs: int,
-    batch_size: int,
-    rate: float,
-    head_rate: float,
-    schedule: Callable[[float], float],
-    seed: int,
-    hardware: Hardware,
-) -> float:
-    """AdamW on augmented batches; returns the mean loss. `schedule` maps the share of the round that is done
-    to a factor on the rates. An epoch shows one picture of each case, so a cine loop weighs as a still does.
-    """
-    tuned = network.tuned_parameters()
-    groups = [
-        {"params": [each for each in tuned if each.ndim > 1], "lr": rate, "weight_decay": WEIGHT_DECAY},
-        {"params": [each for each in tuned if each.ndim <= 1], "lr": rate},
-        {"params": [network.head], "lr": head_rate},
-    ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
-    order, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    counts = np.bincount(pictures.cases)
+def shuffled_batches(
+    pictures: Pictures, *, epochs: int, batch_size: int, seed: int
+) -> list[NDArray[np.intp]]:
+    """An epoch shows one picture of each case, so that a cine loop weighs as much as a still."""
+    order, counts = np.random.default_rng(seed), np.bincount(pictures.cases)
     batches = []
     for _ in range(epochs):
         shown = order.permutation(counts.cumsum() - counts + order.integers(counts))
-        batches += np.array_split(
-            shown, math.ceil(len(shown) / batch_size)
-        )  # even, so none is a lone picture
-    rates = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: schedule(step / len(batches)) * min(1, (step + 1) / WARM_UP_STEPS)
-    )
-    scaler, total = hardware.scaler(), torch.zeros((), device=hardware.device)
-    network.train()
-    for batch in batches:
+        batches += np.array_split(shown, math.ceil(len(shown) / batch_size))  # even, so none is left alone
+    return batches
+
+
+def network_loss(
+    network: ScanNetwork, pictures: Pictures, labels: NDArray[np.bool_]
+) -> Loss[NDArray[np.intp]]:
+    def loss_of(batch: NDArray[np.intp]) -> Tensor:
         pixels, radii, truth = (
-            torch.from_numpy(array).to(hardware.device, non_blocking=True)
+            torch.from_numpy(array).to(network.head.device)
             for array in (pictures.pixels[batch], pictures.radii[batch], labels[pictures.cases[batch]])
         )
-        images = augment(pixels, pictures.size, generator)
-        with hardware.autocast():
-            logits = network(images, radii)
-        loss = functional.binary_cross_entropy_with_logits(logits, truth.float())
-        scaler.scale(loss).backward()
-        scaler.step(optimiser)
-        scaler.update()
-        rates.step()
-        optimiser.zero_grad()
-        total += loss.detach()
-    return float(total) / len(batches)
+        return binary_cross_entropy_with_logits(network(augment(pixels, pictures.size), radii), truth.float())
+
+    return loss_of
+
+
+def head_loss(
+    head: Tensor, features: Tensor, pictures: Pictures, labels: NDArray[np.bool_]
+) -> Loss[NDArray[np.intp]]:
+    """From (pictures, views, features) that were computed once."""
+    truth = torch.from_numpy(labels[pictures.cases]).float()[:, None].expand(features.shape[:2])
+
+    def loss_of(batch: NDArray[np.intp]) -> Tensor:
+        logits = (features[batch].to(head.device) * head).sum(2)
+        fit = binary_cross_entropy_with_logits(logits, truth[batch].to(head.device))
+        return fit + HEAD_PENALTY * head.square().sum()
+
+    return loss_of

@@ -1,20 +1,16 @@
 """DP-SGD with the patient as the unit: one clipped gradient for each, however many pictures they have."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from opacus.optimizers import DPOptimizer
 from torch import Tensor
-from torch.nn import functional
 
-from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.noise import gaussian, poisson_sample
 from thyrofed.query import Mechanism
-from thyrofed.training.inference import batches, both_sides
 from thyrofed.training.loop import Groups, Schedule
-from thyrofed.training.pictures import Pictures
 
 # From the patients drawn to their gradients, in parts: for each parameter, a tensor with a row a patient.
 Gradients = Callable[[NDArray[np.intp]], Iterator[Sequence[Tensor]]]
@@ -78,48 +74,18 @@ def _zero_unless_finite(rows: Sequence[Tensor]) -> list[Tensor]:
     return [tensor.where(finite.view(-1, *[1] * (tensor.ndim - 1)), 0) for tensor in rows]
 
 
-class PatientLosses:
-    """A patient's loss is the mean over their cases, of the mean over a case's pictures and mirror images."""
+def by_backward(parameters: Sequence[Tensor], parts_of: Callable[[int], Iterable[Tensor]]) -> Gradients:
+    """By ordinary backward passes, for any network. `parts_of` gives a patient's loss in parts that add up
+    and each fit in memory. It must read no other patient, and change nothing, BatchNorm statistics included.
+    """
 
-    def __init__(self, pictures: Pictures, labels: NDArray[np.bool_], patients: NDArray[np.intp]) -> None:
-        self._pictures, self._owners = pictures, patients[pictures.cases]
-        self._truth = torch.from_numpy(labels[pictures.cases]).float()
-        sharing = np.bincount(patients)[self._owners] * np.bincount(pictures.cases)[pictures.cases]
-        self._shares = torch.from_numpy(1 / sharing).float()
-        counts = np.bincount(self._owners)
-        self._theirs = np.split(np.argsort(self._owners, kind="stable"), counts.cumsum())[:-1]
-        self.patients = len(counts)
+    def gradients(drawn: NDArray[np.intp]) -> Iterator[Sequence[Tensor]]:
+        for patient in drawn.tolist():
+            rows = [parameter.new_zeros((1, *parameter.shape)) for parameter in parameters]
+            for loss in parts_of(patient):
+                parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
+                for row, part in zip(rows, parts, strict=True):
+                    row += part
+            yield rows
 
-    def through(self, network: ScanNetwork) -> Gradients:
-        """For the tuned parameters and then the head, by one ordinary backward pass for each patient."""
-        parameters, device = [*network.tuned_parameters(), network.head], network.head.device
-
-        def gradients(drawn: NDArray[np.intp]) -> Iterator[Sequence[Tensor]]:
-            network.eval()
-            for patient in drawn:
-                rows = [parameter.new_zeros((1, *parameter.shape)) for parameter in parameters]
-                for batch in batches(self._pictures, self._theirs[patient]):
-                    logits = both_sides(network, self._pictures, batch) @ network.head
-                    truth = self._truth[batch, None].to(device).expand_as(logits)
-                    losses = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
-                    loss = losses.mean(1) @ self._shares[batch].to(device)
-                    for row, part in zip(
-                        rows, torch.autograd.grad(loss, parameters, materialize_grads=True), strict=True
-                    ):
-                        row += part
-                yield rows
-
-        return gradients
-
-    def of_head(self, head: Tensor, features: Tensor) -> Gradients:
-        """For a head alone, in closed form from (pictures, 2, features) that were computed once."""
-
-        def gradients(drawn: NDArray[np.intp]) -> Iterator[Sequence[Tensor]]:
-            chosen = np.flatnonzero(np.isin(self._owners, drawn))
-            theirs = features[chosen]
-            errors = (theirs @ head.detach().cpu()).sigmoid() - self._truth[chosen, None]
-            each = (errors[:, :, None] * theirs).mean(1) * self._shares[chosen, None]
-            places = torch.from_numpy(np.searchsorted(drawn, self._owners[chosen]))
-            yield [torch.zeros(len(drawn), len(head)).index_add_(0, places, each).to(head.device)]
-
-        return gradients
+    return gradients

@@ -1,10 +1,6 @@
 """The classifier's work in torch: the starting weights, a site's round, and scores."""
 
-import hashlib
-import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -27,22 +23,13 @@ from thyrofed.systems.classifier.speckle import speckle_scans
 from thyrofed.training.augment import centre
 from thyrofed.training.hardware import best_hardware
 from thyrofed.training.inference import features_of
+from thyrofed.training.loop import Schedule, cosine, optimise, seed_of, seeded, turn
 from thyrofed.training.pictures import Pictures
-from thyrofed.training.plain import train_plainly
+from thyrofed.training.plain import head_loss, network_loss, shuffled_batches
 
 SPECKLE_SCANS = 128
 # BatchNorm makes a network indifferent to the scale of its weights, and so able to take long steps.
-RATE_WITH_BATCH_NORM, RATE_OTHERWISE = 1e-3, 5e-5
-
-# Simulated sites share one network, and every thread shares torch's generator.
-_turn = threading.RLock()
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    with _turn, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+RATE_WITH_BATCH_NORM, RATE_OTHERWISE = 2e-3, 2e-5
 
 
 class Learner:
@@ -60,7 +47,7 @@ class Learner:
             torch.from_numpy(pictures.radii),
         )
         threads = torch.get_num_threads()
-        with _seeded(self._seed):
+        with seeded(self._seed):
             # A resumed run must find the same bits, and the order of a sum follows the number of threads.
             torch.set_num_threads(1)
             try:
@@ -77,58 +64,57 @@ class Learner:
         return {part: flat.shapes for part, flat in self._flats.items()}
 
     def train(self, weights: Weights, number: int, site: SiteView) -> Update:
-        training = self._training
+        training, seed = self._training, seed_of(self._seed, site.name, number)
         if isinstance(training, PrivateTraining) != (site.mechanism is not None):
             raise ThyrofedError("A round must be private if, and only if, its study is.")
-
-        def schedule(done: float) -> float:
-            return (1 + math.cos(math.pi * min((number + done) / training.rounds, 1))) / 2
-
-        seed = int.from_bytes(hashlib.sha256(f"{self._seed}/{site.name}/{number}".encode()).digest()[:4])
-        with _seeded(seed):
+        schedule = cosine(number, training.rounds)
+        with seeded(seed):
             self._load(weights)
             del self._loaded["trained"]
             if isinstance(training, PrivateTraining):
                 self._private_round(training, schedule, weights, site)
                 weight, loss = site.declared_patients, 0.0
             else:
-                weight, loss = len(site.cases), self._plain_round(training, schedule, seed, site)
+                weight, loss = len(site.cases), self._plain_round(training, schedule, weights, site, seed)
             change = self._flats["trained"].read()
         change -= weights["trained"].array
         return Update(change, weight, loss)
 
     def score(self, weights: Weights, site: SiteView) -> NDArray[np.float64]:
-        with _turn:
+        with turn:
             self._load(weights)
             return self._probabilities(self._pictures(site), self._features(weights, site))
 
     def predict(self, weights: Weights, cases: Sequence[Sequence[Scan]]) -> NDArray[np.float64]:
         pictures = pictures_of(cases, self._options)
-        with _turn:
+        with turn:
             self._load(weights)
             return self._probabilities(pictures, features_of(self._network, pictures))
 
     def _plain_round(
-        self, training: Training, schedule: Callable[[float], float], seed: int, site: SiteView
+        self, training: Training, schedule: Schedule, weights: Weights, site: SiteView, seed: int
     ) -> float:
-        long_steps = self._network.has_batch_norm or not self._options.pretrained
-        return train_plainly(
-            self._network,
-            self._pictures(site),
-            site.labels,
-            epochs=training.epochs,
-            batch_size=training.batch_size,
-            rate=training.rate or (RATE_WITH_BATCH_NORM if long_steps else RATE_OTHERWISE),
-            head_rate=training.head_rate,
+        network, pictures = self._network, self._pictures(site)
+        if network.fine_tuned:
+            loss_of = network_loss(network.train(), pictures, site.labels)
+        else:
+            loss_of = head_loss(network.head, self._features(weights, site), pictures, site.labels)
+        long_steps = network.has_batch_norm or not self._options.pretrained
+        rate = training.rate or (RATE_WITH_BATCH_NORM if long_steps else RATE_OTHERWISE)
+        return optimise(
+            [(network.tuned_parameters(), rate), ([network.head], training.head_rate)],
+            shuffled_batches(pictures, epochs=training.epochs, batch_size=training.batch_size, seed=seed),
+            loss_of,
             schedule=schedule,
-            seed=seed,
             hardware=self._hardware,
         )
 
     def _private_round(
-        self, training: PrivateTraining, schedule: Callable[[float], float], weights: Weights, site: SiteView
+        self, training: PrivateTraining, schedule: Schedule, weights: Weights, site: SiteView
     ) -> None:
-        from thyrofed.training.private import PatientLosses, train_privately  # Opacus is slow to import
+        # Opacus is slow to import, and a study without privacy never needs it.
+        from thyrofed.training.patient_losses import PatientLosses
+        from thyrofed.training.private import train_privately
 
         assert site.mechanism is not None
         network, losses = self._network, PatientLosses(self._pictures(site), site.labels, site.patients)
@@ -172,7 +158,7 @@ class Learner:
 
     @cached_property
     def _network(self) -> ScanNetwork:
-        with _seeded(self._seed):
+        with seeded(self._seed):
             return self._build(pretrained=False).to(self._hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     @cached_property
@@ -195,5 +181,5 @@ _shared = lru_cache(maxsize=1)(Learner)
 
 def learner_for(study: Study) -> Learner:
     """One for all the sites and arms of a study in this process."""
-    with _turn:
+    with turn:
         return _shared(*resolve(study), study.seed)

@@ -27,7 +27,7 @@ class _Round(Query):
 
 class TrainingRound(_Round):
     name = "training_round"
-    leaves = "the change in the network's weights from a round of training, the number of cases and their mean loss"
+    leaves = "the change in the network's weights, the number of cases and their mean loss"
 
 
 class PrivateRound(_Round):

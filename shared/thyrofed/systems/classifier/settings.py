@@ -34,9 +34,9 @@ class Options(Strict):
 
 class Training(Strict):
     rounds: int = Field(default=10, ge=1, le=10_000)
-    epochs: int = Field(default=1, ge=1, le=100)
+    epochs: int = Field(default=1, ge=1, le=1000)
     batch_size: int = Field(default=12, ge=2, le=4096)
-    fine_tune: float = Field(default=1, ge=0, le=1)
+    fine_tune: float = Field(default=0, ge=0, le=1)
     rate: float | None = Field(default=None, gt=0, le=1)  # None: the one that suits the kind of network
     head_rate: float = Field(default=0.03, gt=0, le=10)
 
@@ -57,16 +57,29 @@ def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
         raise InputError(
             f"training: '{key}' is for studies {'without' if study.privacy else 'with'} privacy."
         )
-    # Only to learn the two options that choose a recipe, however they are spelled.
+    options = _options(study)
+    recipe: dict[str, Any] = {}
+    if not study.privacy:
+        # Features from inside a nodule are as good as they get; a whole picture's must be learned.
+        recipe["fine_tune"] = 0 if options.pretrained and options.pooling == "nodule" else 1
+        if checked(Training, recipe | study.training, "training").fine_tune == 0:
+            recipe |= {"epochs": 4, "batch_size": 64, "head_rate": 0.1}
+        elif study.preset == "paper":
+            recipe |= {"rounds": 30, "batch_size": 16}
+    training: Training | PrivateTraining = checked(kind, recipe | study.training, "training")
+    return options, training
+
+
+def _options(study: Study) -> Options:
+    # Read once first, to learn the options that choose a recipe however they are spelled.
     asked = checked(Options, {"pooling": "global"} | study.options, "options")
-    options: dict[str, Any] = {}
-    training: dict[str, Any] = {}
+    recipe: dict[str, Any] = {}
     if asked.input == "image":
-        options |= {"pooling": "global", "size": 160, "network": "resnet18.a1_in1k"}
+        recipe |= {"pooling": "global", "size": 160} | (
+            {} if study.privacy else {"network": "resnet18.a1_in1k"}
+        )
     if not asked.pretrained:
-        options |= {"network": "resnet10t", "size": 96}
+        recipe |= {"network": "resnet10t"}
     if study.preset == "paper":
-        options |= {"network": "resnet50.a1_in1k", "size": 224, "pooling": "global"}
-        training |= {} if study.privacy else {"rounds": 30, "batch_size": 16}
-    chosen: Training | PrivateTraining = checked(kind, training | study.training, "training")
-    return checked(Options, options | study.options, "options"), chosen
+        recipe |= {"network": "resnet50.a1_in1k", "size": 224, "pooling": "global"}
+    return checked(Options, recipe | study.options, "options")
