@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from thyrofed.cases import Modality
 from thyrofed.readers.cells import path_of, plain, word
+from thyrofed.readers.slides.cells import LEAST_MPP, MOST_MPP, Origin, Role
 from thyrofed.settings import Strict, checked, read_yaml
 from thyrofed.study import Name
 
@@ -102,12 +103,19 @@ class Ct(Images):
     pass
 
 
+class Slides(Images):
+    mpp: float | None = Field(default=None, ge=LEAST_MPP, le=MOST_MPP)  # only for slides that state none
+    groups: dict[Column, Role] = {}  # what the annotations' groups or classes mean
+    origin: Origin | None = None  # where annotations count from; by default as their tool does
+
+
 class Site(_Section):
     name: Name
     state: Place  # precious: keys, splits, ledger, audit log
     cache: Place  # disposable
     ultrasound: Ultrasound | None = None
     ct: Ct | None = None
+    slides: Slides | None = None
     features: Features | None = None
     exclude: Texts = ()  # patients' ids, or images as `site check` names them
     policy: Policy = Policy()

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Modality = Literal["ultrasound", "ct", "features"]
+if TYPE_CHECKING:
+    from thyrofed.readers.slides.specimen import Specimen
+
+Modality = Literal["ultrasound", "ct", "slides", "features"]
 Split = Literal["train", "validation", "test"]
 
 
@@ -39,7 +42,7 @@ class CtScan:
 
 @dataclass(frozen=True)
 class Case:
-    """One image file, one CT examination or one row of a feature table."""
+    """One image file, one CT examination, one slide or one row of a feature table."""
 
     digest: str  # changes when, and only when, anything else here changes
     patient: str
@@ -48,6 +51,7 @@ class Case:
     values: Mapping[str, str] = field(default_factory=dict)  # every filled cell as text, by column
     scans: tuple[Scan, ...] = ()  # several for a cine loop or a dual view
     ct: CtScan | None = None
+    slide: "Specimen | None" = None
     columns: frozenset[str] = frozenset()  # all of a feature table's, filled or not; no part of the digest
 
 

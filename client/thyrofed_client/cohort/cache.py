@@ -9,6 +9,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -96,7 +97,8 @@ def decode(
             write_atomically(folder / "index.json", json.dumps(index), private=True)
         for old in folder.glob("pixels-*.bin"):
             if old.name != index["file"]:
-                old.unlink()
+                with suppress(PermissionError):  # Windows, while another run has it mapped
+                    old.unlink()
     return [failures.get(key) or images[key] for key in keys], [(a, b) for a, b in index["alike"]]
 
 

@@ -127,7 +127,7 @@ def _with_paths(
         drawn = [
             n
             for n in named
-            if re.search("mask|annot", n) or columns[n][0].endswith((".xml", ".json", ".txt"))
+            if re.search("mask|annot", n) or columns[n][0].endswith((".xml", ".json", ".geojson", ".txt"))
         ]
         if pictures := [name for name in named if name not in drawn]:
             image = "image" if "image" in pictures else pictures[0]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 IMAGING: dict[Modality, str] = {
     "ultrasound": "thyrofed_client.cohort.ultrasound:UltrasoundImaging",
     "ct": "thyrofed_client.cohort.ct:CtImaging",
+    "slides": "thyrofed_client.cohort.slides:SlideImaging",
 }
 
 Facts = dict[str, Any]

@@ -11,12 +11,12 @@ app = typer.Typer()
 
 @app.command()
 def inspect(
-    path: Annotated[Path, typer.Argument(help="An image, a CT series' folder, an annotation or a table.")],
+    path: Annotated[Path, typer.Argument(help="An image, slide, CT folder, annotation or table.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")] = False,
     png: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw what a model sees of it.")] = None,
     annotation: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The image's nodules (by default a file beside it), or a CT mask."),
+        typer.Option(metavar="FILE", help="Its outlines (by default a file beside it), or a CT mask."),
     ] = None,
 ) -> None:
     """Show what the readers see in one file."""

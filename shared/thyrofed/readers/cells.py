@@ -48,7 +48,9 @@ def yes_or_no(text: str, column: str = "") -> bool | None:
 
 def labels_of(values: Mapping[str, str]) -> dict[str, bool]:
     answers = ((name, yes_or_no(text, name)) for name, text in values.items() if name not in IDENTIFIERS)
-    return {name: answer for name, answer in answers if answer is not None and name != "mm_per_px"}
+    return {
+        name: answer for name, answer in answers if answer is not None and name not in ("mm_per_px", "mpp")
+    }
 
 
 def path_of(text: str, folder: Path) -> Path:

@@ -8,6 +8,7 @@ from thyrofed.cases import Modality
 # Each module has `recognises(path) -> bool`, which never raises, and for `thyrofed inspect`
 # `inspect(path, annotation, *, draw) -> (facts, PNG or None)`.
 INSPECTORS: dict[Modality, str] = {
+    "slides": "thyrofed.readers.slides.inspection",
     "ct": "thyrofed.readers.ct.inspection",
 }
 

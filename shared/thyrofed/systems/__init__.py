@@ -11,6 +11,7 @@ SYSTEMS = {
     "classifier": "thyrofed.systems.classifier.system:Classifier",
     "llr-rf": "thyrofed.systems.llr_rf.system:LlrRf",
     "dvt": "thyrofed.systems.dvt.system:Dvt",
+    "frozen-triage": "thyrofed.systems.frozen_triage.system:FrozenTriage",
 }
 
 

@@ -17,6 +17,7 @@ DEMOS = {
     "classifier": "thyrofed_sim.phantoms.ultrasound:write_demo",
     "llr-rf": "thyrofed_sim.phantoms.features:write_demo",
     "dvt": "thyrofed_sim.phantoms.ct:write_demo",
+    "frozen-triage": "thyrofed_sim.phantoms.slides:write_demo",
 }
 MANIFEST = ".demo.json"  # which demo a folder holds, and its files
 
