@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from thyrofed.identity import public_identity
+from thyrofed.masking.encoding import encode_statistics
 from thyrofed.masking.masks import agree, apply_mask, mask_key, threshold
 from thyrofed.masking.party import MaskingError, Party
 from thyrofed.masking.unmask import unmask
@@ -114,3 +115,18 @@ def test_masks_are_applied_once():
     masked_by(parties, {"site0": [np.zeros(1, np.uint64)]})
     with pytest.raises(MaskingError, match="out of order"):
         parties["site0"].mask([np.ones(1, np.uint64)], {})
+
+
+@pytest.mark.parametrize(
+    "values", [np.zeros((300, 200)).T, np.zeros((300, 400))[:, ::2], np.zeros((30, 40, 50)).swapaxes(0, 1)]
+)
+def test_an_answer_is_masked_however_it_lies_in_memory(values):
+    words = [encode_statistics(values, 2)]
+    apply_mask(words, bytes(16))
+    assert words[0].shape == values.shape
+    assert is_uniform(words[0].ravel())
+
+
+def test_words_that_cannot_be_masked_in_place_are_refused():
+    with pytest.raises(ValueError, match="copy"):
+        apply_mask([np.zeros((3, 2), np.uint64).T], bytes(16))

@@ -19,7 +19,7 @@ def encode_statistics(values: ArrayLike, sites: int) -> NDArray[np.uint64]:
     steps = np.rint(np.asarray(values, dtype=np.float64) / STATISTIC_STEP)
     if not np.abs(steps).max(initial=0) < 2.0**63 / sites:
         raise OverflowError
-    return np.asarray(steps, dtype=np.int64).view(np.uint64)
+    return np.asarray(steps, dtype=np.int64, order="C").view(np.uint64)
 
 
 def decode_statistics(total: NDArray[np.uint64]) -> NDArray[np.float64]:

@@ -34,7 +34,8 @@ def apply_mask(words: Words, seed: bytes, *, subtract: bool = False) -> None:
     stream = Cipher(algorithms.AES(derive(seed, "mask")), modes.CTR(bytes(16))).encryptor()
     combine = np.subtract if subtract else np.add
     for part in words:
-        flat, stride = part.reshape(-1), len(_ZEROS) // part.itemsize
+        # With a copy, the mask would go onto that and the words would leave bare. numpy raises instead.
+        flat, stride = part.reshape(-1, copy=False), len(_ZEROS) // part.itemsize
         for start in range(0, flat.size, stride):
             piece = flat[start : start + stride]
             combine(piece, np.frombuffer(stream.update(_ZEROS[: piece.nbytes]), part.dtype), out=piece)
