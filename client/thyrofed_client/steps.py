@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Sequence
 
+import numpy as np
 import safetensors.numpy
 
 from thyrofed.files import write_atomically
@@ -29,7 +30,8 @@ class Steps:
         """The files count only once the step's row exists, and that is written together with the charge."""
         for kind, arrays in (("answer", answer), ("state", state)):
             if arrays:
-                content = safetensors.numpy.save(arrays)
+                # safetensors writes an array's memory as it lies, which would scramble a transposed one.
+                content = safetensors.numpy.save({k: np.asarray(a, order="C") for k, a in arrays.items()})
                 write_atomically(self._folder / f"{step}.{kind}", content, private=True)
         with self._database.transaction():
             self._database.run("INSERT INTO steps VALUES (?, ?, '[]')", step, self._run)
