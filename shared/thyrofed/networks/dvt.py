@@ -1,5 +1,6 @@
 """The two networks of DVT (Han et al.): one finds the thyroid's slices, the other gives a patient's risk."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
@@ -24,19 +25,27 @@ class SliceFinder(nn.Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.encoder, self.head = encoder, _dense(encoder.width, FEATURES, FEATURES, 1)
+        self.encoder, self.head = encoder, _dense(2 * encoder.width, FEATURES, FEATURES, 1)
 
     def forward(self, slices: Tensor) -> Tensor:
-        return torch.flatten(self.head(self.encoder(slices)))
+        tokens = self.encoder(slices)
+        return torch.flatten(self.head(torch.cat([tokens.mean(1), tokens.amax(1)], dim=1)))
 
 
 class RiskNetwork(nn.Module):
-    """From each patient's joined pairs of slices to a logit. No patient's logit depends on the padding."""
+    """From each patient's joined pairs of slices to a logit. No patient's logit depends on the padding.
+
+    A lesion fills one or two of a patient's hundreds of tokens. So each token gets a score, which weighs it
+    in its pair's features, and the scores' soft maximum is added to the logit. That short path lets a few
+    hundred steps find the lesion.
+    """
 
     def __init__(self, encoder: Encoder, fusion: Fusion) -> None:
         super().__init__()
-        self.encoder, self.pair = encoder, _dense(encoder.width, FEATURES, FEATURES)
-        self.standard = nn.BatchNorm1d(encoder.width, affine=False)
+        self.encoder, self.score, self.pair = encoder, nn.Linear(FEATURES, 1), nn.Linear(FEATURES, FEATURES)
+        self.token = nn.Sequential(
+            nn.BatchNorm1d(encoder.width, affine=False), nn.Linear(encoder.width, FEATURES), nn.GELU()
+        )
         self.fusion: nn.Module | None = None
         if fusion == "transformer":
             self.fusion = nn.TransformerEncoderLayer(
@@ -48,11 +57,16 @@ class RiskNetwork(nn.Module):
 
     def forward(self, pairs: Tensor, counts: Sequence[int]) -> Tensor:
         """`pairs` holds `counts[0]` pictures of the first patient, then those of the second, and so on."""
-        features = self.pair(self.standard(self.encoder(pairs))).split(list(counts))
+        tokens = self.encoder(pairs)
+        tokens = self.token(tokens.flatten(0, 1)).unflatten(0, tokens.shape[:2])
+        scores = self.score(tokens).float()
+        features = self.pair((scores.softmax(1) * tokens).sum(1)).split(list(counts))
         sequences = nn.utils.rnn.pad_sequence(features, batch_first=True)
         padding = (torch.arange(max(counts)) >= torch.tensor(counts)[:, None]).to(pairs.device)
         if isinstance(self.fusion, nn.LSTM):
             sequences = self.fusion(sequences)[0]  # the padding comes last, so nothing real has seen it
         elif self.fusion:
             sequences = self.fusion(sequences, src_key_padding_mask=padding)
-        return torch.flatten(self.head(sequences.masked_fill(padding[..., None], -torch.inf).amax(1)))
+        whole = self.head(sequences.masked_fill(padding[..., None], -torch.inf).amax(1))
+        peaks = [own.flatten().logsumexp(0) - math.log(own.numel()) for own in scores.split(list(counts))]
+        return torch.flatten(whole) + torch.stack(peaks)

@@ -1,4 +1,4 @@
-"""Networks that turn grey pictures (n, 1, height, width), from 0 to 1, into features (n, `width`)."""
+"""Networks that turn grey pictures (n, 1, height, width), from 0 to 1, into tokens (n, places, `width`)."""
 
 from typing import Any
 
@@ -26,8 +26,7 @@ def _coloured(pictures: Tensor, config: Any) -> Tensor:
 
 
 class Vit(Encoder):
-    """The first `depth` blocks of a timm ViT. The features are the mean and the maximum over its tokens: a
-    small lesion lies in one patch, and a mean alone would dilute it."""
+    """The first `depth` blocks of a timm ViT."""
 
     def __init__(self, name: str, size: tuple[int, int], depth: int | None, *, pretrained: bool) -> None:
         super().__init__()
@@ -41,11 +40,11 @@ class Vit(Encoder):
         self.vit.set_input_size(img_size=size)
         if depth and depth < len(vit.blocks):
             self.vit.blocks, self.vit.norm = vit.blocks[:depth], nn.LayerNorm(vit.embed_dim)
-        self.width = 2 * vit.embed_dim
+        self.width = vit.embed_dim
 
     def forward(self, pictures: Tensor) -> Tensor:
-        tokens = self.vit.forward_features(_coloured(pictures, self.vit.pretrained_cfg))
-        return torch.cat([tokens.mean(1), tokens.amax(1)], dim=1)
+        tokens: Tensor = self.vit.forward_features(_coloured(pictures, self.vit.pretrained_cfg))
+        return tokens
 
 
 class LiteralPatches(Encoder):
@@ -59,11 +58,11 @@ class LiteralPatches(Encoder):
 
     def forward(self, pictures: Tensor) -> Tensor:
         tokens = nn.functional.unfold(pictures * 2 - 1, self.patch, stride=self.patch).mT
-        return torch.flatten(self.layer(tokens), 1)
+        return torch.flatten(self.layer(tokens), 1)[:, None]
 
 
 class Cnn(Encoder):
-    """A network's convolutional layers, averaged over the picture. timm has no AlexNet or GoogLeNet."""
+    """A network's convolutional layers, with a token for each place. timm has no AlexNet or GoogLeNet."""
 
     def __init__(self, name: str, *, pretrained: bool) -> None:
         super().__init__()
@@ -89,4 +88,4 @@ class Cnn(Encoder):
     def forward(self, pictures: Tensor) -> Tensor:
         output = self.trunk(_coloured(pictures, self.config))
         maps: Tensor = output[-1] if isinstance(output, list) else output
-        return maps.mean((2, 3)) if maps.ndim == 4 else maps
+        return maps.flatten(2).mT if maps.ndim == 4 else maps[:, None]

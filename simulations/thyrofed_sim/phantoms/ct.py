@@ -90,7 +90,7 @@ class Neck:
 
         self.lesions: list[Part] = []
         if malignant:
-            centre, radius, hu = in_a_lobe(), about(5.5, 1.5), gland_hu - about(70, 20)
+            centre, radius, hu = in_a_lobe(), about(7, 2), gland_hu - about(80, 20)
             self.lesions += [(tuple(centre + rng.normal(0, 1.5, 3)), (radius,) * 3, hu) for _ in range(3)]
             if rng.random() < 0.3:
                 self.lesions.append((tuple(centre + rng.normal(0, 2, 3)), (1, 1, 3), 300))

@@ -14,6 +14,7 @@ from thyrofed.readers import Unreadable, require_file
 from thyrofed.readers.dicom import EXPORT_AGAIN, failures_named
 from thyrofed.readers.layout import is_dicom
 
+_PREFIX_BYTES = 132
 _CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 _SHARP_KERNEL = re.compile(r"lung|bone|edge|sharp|^[bihu][a-z]?[5-9]\d|^y[a-f]$|^fc(3|5|8)\d", re.IGNORECASE)
 
@@ -45,17 +46,18 @@ class Frame:
 
 def frames_of(path: Path) -> list[Frame]:
     """Empty for whatever is no CT slice: a viewer's files, a report, a screen of doses, another modality."""
-    require_file(path, may_be_empty=path.suffix.lower() not in ("", ".dcm", ".ima"))
+    require_file(path, may_be_empty=True)
     if not is_dicom(path):
+        with path.open("rb") as file:  # a failed copy leaves nothing, or zeros
+            if path.suffix.lower() in ("", ".dcm", ".ima") and not any(file.read(_PREFIX_BYTES)):
+                raise Unreadable(path, "The file is empty.", EXPORT_AGAIN)
         return []
     with failures_named(path):
         data = pydicom.dcmread(path, force=True, stop_before_pixels=True)
         kind = data.file_meta.get("MediaStorageSOPClassUID") or data.get("SOPClassUID")
-        if kind not in _CT_CLASSES and data.get("Modality") != "CT":
-            return []
-        if kind in _CT_CLASSES and "Columns" not in data:
+        if not data or (kind in _CT_CLASSES and "Columns" not in data):
             raise Unreadable(path, "The DICOM file is cut off within its header.", EXPORT_AGAIN)
-        return list(_frames(path, data))
+        return list(_frames(path, data)) if kind in _CT_CLASSES or data.get("Modality") == "CT" else []
 
 
 def _frames(path: Path, data: Dataset) -> Iterator[Frame]:

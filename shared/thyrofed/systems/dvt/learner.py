@@ -100,8 +100,8 @@ class Learner:
         if not count:
             return Update(np.zeros_like(weights.array), 0, 0)
         training, seed = self._training, seed_of(self._seed, site, number)
-        rng, parts = np.random.default_rng(seed), max(count // training.batch_size, 1)
-        batches = [b for _ in range(training.epochs) for b in np.array_split(rng.permutation(count), parts)]
+        rng, steps = np.random.default_rng(seed), max(count // training.batch_size, 1)
+        batches = [b for _ in range(training.epochs) for b in np.array_split(rng.permutation(count), steps)]
 
         def loss_of(batch: NDArray[np.intp]) -> Tensor:
             output, truth = logits(network, batch, rng)
@@ -112,15 +112,22 @@ class Learner:
         with seeded(seed):
             network = self._load(role, weights).train()
             del self._loaded[role]
-            new = [x for name, x in network.named_parameters() if not name.startswith("encoder.")]
             loss = optimise(
-                [(list(network.encoder.parameters()), training.rate), (new, training.head_rate)],
+                [
+                    (list(part.parameters()), self._rate(role, name))
+                    for name, part in network.named_children()
+                ],
                 batches,
                 loss_of,
                 schedule=cosine(number, training.finder_rounds if role == "finder" else training.rounds),
                 hardware=self._hardware,
             )
             return Update(flat_of(network).read() - weights.array, count, loss)
+
+    def _rate(self, role: str, part: str) -> float:
+        if role == "finder":
+            return self._training.finder_rate
+        return self._training.token_rate if part in ("token", "score") else self._training.rate
 
     def _load(self, role: str, weights: Blob) -> Network:
         network = self._network(role)

@@ -54,13 +54,16 @@ class Options(Strict):
 
 
 class Training(Strict):
-    finder_rounds: int = Field(default=5, ge=1, le=10_000)
-    rounds: int = Field(default=10, ge=1, le=10_000)
+    finder_rounds: int = Field(default=4, ge=1, le=10_000)
+    rounds: int = Field(default=14, ge=1, le=10_000)
     epochs: int = Field(default=2, ge=1, le=100)
     batch_size: int = Field(default=8, ge=2, le=1024)  # scans
     slices_per_scan: int = Field(default=6, ge=2, le=256)  # drawn anew in each of the finder's epochs
-    rate: float = Field(default=3e-4, gt=0, le=1)
-    head_rate: float = Field(default=3e-4, gt=0, le=1)
+    finder_rate: float = Field(default=3e-4, gt=0, le=1)
+    rate: float = Field(default=1e-4, gt=0, le=1)
+    token_rate: float = Field(
+        default=3e-3, gt=0, le=1
+    )  # of the two layers that score a risk network's tokens
 
 
 _PAPER_OPTIONS: dict[str, Any] = {
@@ -75,7 +78,8 @@ _PAPER_TRAINING = {
     "epochs": 1,
     "batch_size": 4,
     "rate": 3e-5,
-    "head_rate": 1e-4,
+    "finder_rate": 3e-5,
+    "token_rate": 1e-3,
 }
 
 

@@ -1,0 +1,110 @@
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.plain_federation import PlainFederation
+from thyrofed.errors import InputError
+from thyrofed.federation import TooFewPatients
+from thyrofed.model import load_model
+from thyrofed.query import SiteView
+from thyrofed.study import Study, load_study
+from thyrofed.systems import system_for
+from thyrofed_client.cohort import load_cohort
+from thyrofed_client.site import load_site
+from thyrofed_sim.phantoms import ct
+from thyrofed_sim.simulation import simulate
+
+SMALL = [
+    "options={network: test_vit, pretrained: false, depth: 1, size: [32, 64], comparisons: no-transfer}",
+    "training={finder_rounds: 3, epochs: 6, rounds: 1, batch_size: 4, finder_rate: 0.001}",
+]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    ct.write_demo(out, share=0.1)
+    for site in out.glob("sites/*.yaml"):
+        site.write_text(site.read_text() + "policy: {min_patients: 2}\n")
+    simulate(load_study(out / "study.yaml", SMALL), sorted(out.glob("sites/*.yaml")), out / "run")
+    return out
+
+
+def cases_of(demo, name):
+    return load_cohort(load_site(demo / "sites" / f"{name}.yaml"), "ct").cases
+
+
+def predicted(thyrofed, demo, out, *inputs):
+    assert thyrofed("predict", demo / "run", *inputs, "--out", out / "p.csv").status == 0
+    return list(csv.DictReader((out / "p.csv").read_text().splitlines()))
+
+
+def test_the_report_and_predict_agree_on_the_held_out_slices(demo, tmp_path, thyrofed):
+    rows = predicted(thyrofed, demo, tmp_path, demo / "data/riverside/cases.csv")
+    cases, wrong = cases_of(demo, "riverside"), 0
+    for row, case in zip(rows, cases, strict=True):
+        first, last = map(int, row["thyroid_slices"].split("-"))
+        assert row["slices_used"].split() == [str(number) for number in range(first, last + 1)]
+        assert Image.open(row["montage"]).width > 400
+        wrong += len(set(range(first, last + 1)) ^ set(case.ct.thyroid))
+    results = json.loads((demo / "run/results.json").read_text())
+    section = next(each for each in results["sections"] if "held-out" in each["title"])
+    accuracy = section["rows"][0][section["columns"].index("Slice accuracy")]
+    assert accuracy == pytest.approx(1 - wrong / sum(len(case.ct.pixels) for case in cases))
+    assert accuracy > 0.85
+    assert {each["model"] for each in results["evaluations"]} == {"final", "no-transfer"}
+
+    model, study = load_model(demo / "run")
+    unmarked = [replace(case, ct=replace(case.ct, thyroid=None)) for case in cases]
+    scores = SiteView("riverside", system_for(study), unmarked, 2, 0).scores(model)
+    assert [float(row["probability"]) for row in rows] == pytest.approx(scores)
+
+
+def test_a_scan_without_thyroid_is_reported_and_not_scored(demo, tmp_path, thyrofed):
+    rng, scanner = np.random.default_rng(0), ct.HOSPITALS[0].scanner
+    hu, thyroid = ct.scan(ct.Neck(rng, malignant=True), scanner, np.arange(-100.0, -50, 5), rng)
+    ct.write_series(tmp_path / "chest", hu, scanner, "P1")
+    (row,) = predicted(thyrofed, demo, tmp_path, tmp_path / "chest")
+    assert not thyroid
+    assert (row["input"], row["probability"], row["thyroid_slices"]) == (str(tmp_path / "chest"), "", "none")
+    assert "No thyroid" in row["error"]
+
+
+def test_an_export_gives_a_row_for_each_examination(demo, tmp_path, thyrofed):
+    rows = predicted(thyrofed, demo, tmp_path, demo / "data/riverside", tmp_path / "absent")
+    assert [Path(row["input"]).name for row in rows] == [
+        *(f"RIVERSIDE-{n:04}" for n in range(1, 9)),
+        "absent",
+    ]
+    assert "No such file" in rows[-1]["error"]
+
+
+def test_one_marked_site_is_not_enough_to_mask_its_update(demo):
+    system = system_for(load_study(demo / "study.yaml", SMALL))
+    unmarked = [replace(case, ct=replace(case.ct, thyroid=None)) for case in cases_of(demo, "hillside")]
+    with pytest.raises(TooFewPatients, match="marked scans: 1, of 2"):
+        system.run(PlainFederation(system, {"a": cases_of(demo, "harbor"), "b": unmarked}))
+
+
+@pytest.mark.parametrize(
+    ("study", "cause"),
+    [
+        ({"privacy": {"epsilon": 8}}, "dvt does not train under differential privacy"),
+        ({"options": {"patching": "literal"}}, "no ImageNet weights fit"),
+        ({"options": {"comparisons": ["alexnet"]}}, "a size of 64"),
+    ],
+)
+def test_refusals(study, cause):
+    with pytest.raises(InputError, match=cause):
+        system_for(Study(name="s", system="dvt", **study))
+
+
+def test_the_ready_studies_resolve_to_themselves():
+    studies = [load_study(path) for path in (Path(__file__).parents[2] / "simulations/studies").glob("dvt*")]
+    assert len(studies) == 4
+    assert all(system_for(study).study.digest == study.digest for study in studies)
