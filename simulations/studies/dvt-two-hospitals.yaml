@@ -4,4 +4,4 @@ name: dvt-two-hospitals
 system: dvt
 sites: [harbor]
 held_out: hillside
-training: {rounds: 20}
+training: {rounds: 24}

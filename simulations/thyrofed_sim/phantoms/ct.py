@@ -40,7 +40,6 @@ HOSPITALS = (
 )
 
 STUDY = """\
-# The coordinator fetches the transformer's ImageNet weights (22 MB) the first time.
 name: ct-demo
 system: dvt
 target: malignant
@@ -205,3 +204,4 @@ def write_demo(out: Path, share: float = 1.0) -> None:
             f"ct: {{table: ../data/{hospital.name}/cases.csv}}\n"
         )
     (out / "study.yaml").write_text(STUDY)
+    print("This demo starts from ImageNet weights (22 MB), which are fetched from huggingface.co once.")

@@ -34,7 +34,7 @@ class Options(Strict):
         tuple[Side, Side],
         BeforeValidator(lambda given: [given] * 2 if isinstance(given, str | int) else given),
     ] = (48, 96)
-    field_mm: float = Field(default=72, ge=40, le=224)  # the side of the square cut from each slice of a pair
+    field_mm: float = Field(default=64, ge=40, le=224)  # the side of the square cut from each slice of a pair
     max_pairs: int = Field(default=32, ge=1, le=512)
     comparisons: Annotated[
         tuple[Comparison, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -54,8 +54,8 @@ class Options(Strict):
 
 
 class Training(Strict):
-    finder_rounds: int = Field(default=4, ge=1, le=10_000)
-    rounds: int = Field(default=14, ge=1, le=10_000)
+    finder_rounds: int = Field(default=3, ge=1, le=10_000)
+    rounds: int = Field(default=18, ge=1, le=10_000)
     epochs: int = Field(default=2, ge=1, le=100)
     batch_size: int = Field(default=8, ge=2, le=1024)  # scans
     slices_per_scan: int = Field(default=6, ge=2, le=256)  # drawn anew in each of the finder's epochs

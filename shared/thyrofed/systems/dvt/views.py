@@ -13,8 +13,8 @@ from thyrofed.readers.ct.neck import SIDE_PX, SKIN_ROW
 from thyrofed.systems.dvt.settings import Options
 from thyrofed.systems.dvt.slices import pairs_of
 
-AIR_IN_FRONT_MM = 8
-ZOOM, TURN_DEGREES, SHIFT_MM, GAIN = 1.1, 6, 6, 1.1
+AIR_IN_FRONT_MM = 6
+ZOOM, TURN_DEGREES, SHIFT_MM, GAIN = 1.1, 6, 5, 1.1
 
 Variation = np.random.Generator | None  # for training; None gives what a model is scored on
 
