@@ -12,13 +12,14 @@ from thyrofed.errors import ThyrofedError
 from thyrofed_client.database import Database
 
 FORMAT = 1
+FILE = "audit.jsonl"
 Event = Literal["request", "decision", "release", "refusal"]
 
 
 class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.path = database.folder / "audit.jsonl"
+        self.path = database.folder / FILE
         self.path.touch(0o600)
 
     def record(self, event: Event, **facts: object) -> None:

@@ -5,12 +5,14 @@ import logging
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import get_args
 
 from thyrofed import __version__, wire
 from thyrofed.blobs import Blob
 from thyrofed.cases import Case, Cohort, Modality
 from thyrofed.errors import InputError
+from thyrofed.failures import in_words, is_out_of_memory
 from thyrofed.identity import identity_key, public_identity
 from thyrofed.masking.encoding import Words
 from thyrofed.masking.party import MaskingError, Party
@@ -36,15 +38,16 @@ from thyrofed.protocol import (
 from thyrofed.refusals import Reason, Refused
 from thyrofed.study import Study
 from thyrofed.systems import system_for
+from thyrofed.transport import release
 from thyrofed_client.approvals import Approvals
 from thyrofed_client.audit import AuditLog
 from thyrofed_client.cohort import load_cohort
-from thyrofed_client.database import Database
+from thyrofed_client.database import DamagedLedger, Database
 from thyrofed_client.delivery import store_delivery
 from thyrofed_client.ledger import Ledger
 from thyrofed_client.patients import PinnedCohort
 from thyrofed_client.run import Run, RunRecord
-from thyrofed_client.site import Site
+from thyrofed_client.site import Site, load_site
 
 log = logging.getLogger("thyrofed")
 
@@ -53,7 +56,7 @@ RUNS_IN_MEMORY = 2
 _CAUSES = {
     InputError: Reason.DATA,
     MaskingError: Reason.MASKING,
-    MemoryError: Reason.RESOURCES,
+    DamagedLedger: Reason.LEDGER,
     OSError: Reason.RESOURCES,
 }
 
@@ -75,8 +78,9 @@ class _Attempt:
 
 
 class Gate:
-    def __init__(self, site: Site, rehearsal: Rehearsal | None = None) -> None:
-        self.site, self._rehearsal = site, rehearsal
+    def __init__(self, site: Site, rehearsal: Rehearsal | None = None, site_file: Path | None = None) -> None:
+        """With `site_file`, each new run obeys that file as it is then, with its exclusions and policy."""
+        self.site, self._rehearsal, self._site_file = site, rehearsal, site_file
         self.database = Database(site.state, scratch=rehearsal is not None)
         self._key = identity_key(site.state)
         self.identity = public_identity(self._key)
@@ -98,8 +102,8 @@ class Gate:
         if refusal.reason not in (Reason.AWAITING_APPROVAL, Reason.MISSING_INPUT):  # asked again and again
             try:
                 self._audit.record("refusal", **facts | {"what": refusal.reason})
-            except Exception:
-                log.exception("The audit log cannot be written.")
+            except Exception as error:
+                log.error("The audit log cannot be written. %s", in_words(error))
         return wire.pack(refusal)
 
     def _read(self, payload: bytes) -> Request:
@@ -117,7 +121,11 @@ class Gate:
             log.log(logging.DEBUG if routine else logging.WARNING, "%s %s", self.site.name, error)
             return Refusal(reason=error.reason, epsilon_left=error.epsilon_left)
         reason = next((reason for kind, reason in _CAUSES.items() if isinstance(error, kind)), Reason.FAILED)
-        log.error("%s: %s", self.site.name, error, exc_info=error if reason == Reason.FAILED else None)
+        if is_out_of_memory(error):
+            reason = Reason.RESOURCES
+        log.error(
+            "%s: %s", self.site.name, in_words(error), exc_info=error if reason == Reason.FAILED else None
+        )
         return Refusal(reason=reason)
 
     def _handle(self, request: Request, facts: Facts) -> Reply:
@@ -144,8 +152,11 @@ class Gate:
         return self._continue(run, request, facts)
 
     def _open(self, request: Open, facts: Facts) -> Opened:
-        if request.version != __version__:
+        if release(request.version) != release(__version__):
             raise Refused(Reason.VERSION)
+        if self._site_file:
+            fixed = {"name": self.site.name, "state": self.site.state}
+            self.site = load_site(self._site_file).model_copy(update=fixed)
         system = system_for(Study.model_validate(request.study))
         study = system.study
         facts.update(study=study.name, what="cohort size")
@@ -205,6 +216,7 @@ class Gate:
             for old in list(self._runs)[:-RUNS_IN_MEMORY]:
                 del self._runs[old]
                 self._attempts.pop(old, None)
+        self._runs[run] = self._runs.pop(run)  # the one that was used last is dropped last
         return self._runs[run]
 
     def _ask(self, run: Run, ask: Ask, facts: Facts) -> Reply:

@@ -16,7 +16,7 @@ from thyrofed.settings import Strict
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.results import RoundRecord
 from thyrofed_server.rounds import Training
-from thyrofed_server.sums import Attendance, add_up
+from thyrofed_server.sums import Attendance, add_up, unreadable
 
 
 class _Sum(Strict):
@@ -108,6 +108,9 @@ class GridFederation:
         attendance = self._attendance(ask)
         requests = dict.fromkeys(ask.sites, ask)
         replies = dict(self._run.exchange.ask(requests, Contribution, attendance.need, attendance.deadline_s))
+        for name, reply in replies.items():
+            if len(reply.words) != 1 or reply.words[0].array.dtype != np.float64:
+                raise unreadable(name)
         self._run.journal.list_step(ask, tuple(sorted(replies)))
         return _Each(answers={name: Blob(replies[name].words[0].array) for name in sorted(replies)})
 

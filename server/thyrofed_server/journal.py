@@ -1,6 +1,7 @@
 """The finished steps of a run. Resuming calls the system again, and answers it from here."""
 
 import json
+import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -49,6 +50,12 @@ class Journal:
         try:
             self._resume()
             yield
+        except (KeyboardInterrupt, MemoryError, OSError) as error:
+            if self.manifest.opened:
+                error.add_note(
+                    f"The finished steps are kept in {self._out}: the same command goes on from there."
+                )
+            raise
         finally:
             self._lock.release()
 
@@ -94,11 +101,14 @@ class Journal:
         if not self._path.exists():
             return
         try:
-            found = checked(Manifest, json.loads(self._path.read_bytes()), self._path)
-        except ValueError:
+            content = json.loads(self._path.read_bytes())
+            if content["format"] > FORMAT:
+                raise InputError(f"{self._out} was written by a newer thyrofed. Upgrade to open it.")
+        except (KeyError, TypeError, ValueError):
             raise ThyrofedError(f"{self._path} is damaged. Start the run again in a new folder.") from None
-        if found.format > FORMAT:
-            raise InputError(f"{self._out} was written by a newer thyrofed. Upgrade to open it.")
+        found = checked(Manifest, content, self._path)
+        if (steps := self._folder / "steps.jsonl").exists():
+            os.truncate(steps, steps.read_bytes().rfind(b"\n") + 1)  # a full disk may have cut a line short
         if found.study == self._study and found.opened:
             self.manifest = found
         elif found.finished or any(self._folder.glob("*.step")):

@@ -10,12 +10,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from thyrofed.files import write_atomically
+from thyrofed.invitation import Format1
 from thyrofed.protocol import Receipt
 from thyrofed.settings import Strict, checked, read_yaml
 
 
 class _File(Strict):
-    format: int = 1
+    format: Format1 = 1
     receipts: dict[str, Receipt] = {}  # by identity key
 
 

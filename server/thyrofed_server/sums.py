@@ -1,13 +1,14 @@
 """Adding up the sites' answers to one step, as they arrive, masked or not."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from thyrofed.errors import ThyrofedError
 from thyrofed.masking.encoding import Words
-from thyrofed.masking.masks import threshold
+from thyrofed.masking.masks import SEED_BYTES, threshold
 from thyrofed.masking.unmask import unmask
 from thyrofed.protocol import Advertised, Ask, Collect, Contribution, Reveal, Share, Shares
 from thyrofed_server.exchange import Exchange, SiteRestarted
@@ -41,6 +42,9 @@ def add_up(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[Words,
 def _masked_sum(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[Words, tuple[str, ...]]:
     patience = attendance.need, attendance.deadline_s
     adverts = dict(exchange.ask(dict.fromkeys(attendance.invited, ask), Advertised, *patience))
+    for name, advert in adverts.items():
+        if not set(advert.survivors) <= set(ask.sites):
+            raise unreadable(name)
     # After a crash, the sites may have unmasked this step already. They will do so for the same set only.
     for bound, _ in Counter(advert.survivors for advert in adverts.values() if advert.survivors).most_common(
         1
@@ -52,13 +56,11 @@ def _masked_sum(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[W
     keys = {name: advert.keys for name, advert in adverts.items()}
 
     shares = {name: Share(run=ask.run, key=own.masking, keys=keys) for name, own in keys.items()}
-    sealed = dict(exchange.ask(shares, Shares, *patience))
+    sealed = _whole(exchange.ask(shares, Shares, *patience), keys, "([0-9a-f]{2})+")
     keys = {name: keys[name] for name in sealed}
 
     collects = {
-        name: Collect(
-            run=ask.run, key=own.masking, sealed={n: sealed[n].shares[name] for n in keys if n != name}
-        )
+        name: Collect(run=ask.run, key=own.masking, sealed={n: sealed[n][name] for n in keys if n != name})
         for name, own in keys.items()
     }
     total, survivors = _running_sum(exchange.ask(collects, Contribution, *patience))
@@ -66,8 +68,25 @@ def _masked_sum(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[W
     reveals = {name: Reveal(run=ask.run, key=keys[name].masking, survivors=survivors) for name in survivors}
     grace = min(REVEAL_GRACE_S, attendance.deadline_s or REVEAL_GRACE_S)
     revealed = exchange.ask(reveals, Shares, threshold(len(ask.sites)), grace)
-    unmask(total, ask.sites, keys, survivors, {name: reply.shares for name, reply in revealed})
+    unmask(
+        total, ask.sites, keys, survivors, _whole(revealed, keys, f"[0-9a-f]{{{2 * SEED_BYTES}}}", own=True)
+    )
     return total, survivors
+
+
+def unreadable(name: str) -> ThyrofedError:
+    return ThyrofedError(f"The site {name} sent a reply that cannot be read.")
+
+
+def _whole(
+    replies: Iterable[tuple[str, Shares]], names: Collection[str], pattern: str, *, own: bool = False
+) -> dict[str, dict[str, str]]:
+    """Each site's shares, if it has one of that form for each of the others, and maybe for itself."""
+    shares = {name: reply.shares for name, reply in replies}
+    for name, given in shares.items():
+        if not all(re.fullmatch(pattern, given.get(each, "")) for each in names if own or each != name):
+            raise unreadable(name)
+    return shares
 
 
 def _running_sum(contributions: Iterable[tuple[str, Contribution]]) -> tuple[Words, tuple[str, ...]]:

@@ -46,7 +46,7 @@ def unpack(payload: bytes, kinds: Iterable[type[Record]], *, share: bool = False
                 raise MissingBlob
         kind = {kind.__name__: kind for kind in kinds}[header["kind"]]
         return kind.model_validate(header["fields"], context=blobs)
-    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+    except (safetensors.SafetensorError, KeyError, RecursionError, TypeError) as error:
         raise ValueError("not a record of the expected kind") from error
 
 
@@ -58,5 +58,5 @@ def content_of(payload: bytes) -> RecordDict:
 
 def payload_of(message: Message) -> bytes:
     """Empty, and so malformed, if the message is not one of ours."""
-    record = message.content.array_records.get("thyrofed")
+    record = message.content.array_records.get("thyrofed") if message.has_content() else None
     return record["payload"].data if record and "payload" in record else b""

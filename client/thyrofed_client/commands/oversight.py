@@ -1,4 +1,4 @@
-"""The site's commands for oversight: `approve`, `status` and `audit`."""
+"""The site's commands for oversight: `approve`, `status`, `audit`, `backup` and `restore`."""
 
 import json
 from contextlib import closing
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from thyrofed.errors import InputError
+from thyrofed.errors import InputError, ThyrofedError
 
 app = typer.Typer()
 
@@ -103,3 +103,39 @@ def audit(
         sizes = "".join(f", {entry[key]:,} {key}" for key in ("patients", "bytes") if key in entry)
         print(f"{entry['number']:>6}  {entry['time']}  {entry['event']:<8}  {what}{sizes}")
     print(f"The audit log verifies: {len(entries):,} entries.")
+
+
+@app.command()
+def backup(site_file: SiteFile, out: Annotated[Path, typer.Argument(metavar="FILE.zip")]) -> None:
+    """Write the site's keys, splits, ledger, audit log and results to one file. The site can keep running."""
+    from thyrofed_client.backup import back_up
+    from thyrofed_client.site import load_site
+
+    back_up(load_site(site_file), out)
+    print(f"Wrote {out}. It holds private keys and patients' ids: keep it on encrypted storage.")
+
+
+@app.command()
+def restore(site_file: SiteFile, file: Annotated[Path, typer.Argument(metavar="FILE.zip")]) -> None:
+    """Put a backup back. It deletes nothing, and never replaces a newer ledger or audit log."""
+    from thyrofed.invitation import minute
+    from thyrofed.service import is_running
+    from thyrofed_client import backup as backups
+    from thyrofed_client.site import load_site
+
+    site = load_site(site_file)
+    if site.state.exists() and is_running(site.state / "start.lock"):
+        raise InputError(f"`site start` is running for {site.name}. Stop it first.")
+    done = backups.restore(site, file)
+    print(f"Restored {len(done.files)} files from the backup of {minute(done.made)}.")
+    if done.set_aside:
+        print(f"The files that were in the way are in {done.set_aside}.")
+    if done.kept_newer:
+        print("The site has records that are newer than the backup, and they are kept.")
+    if "ledger.sqlite" in done.files:
+        print("Approvals are as they were then. Decline again any study that you have declined since.")
+    if done.ledger_is_behind:
+        raise ThyrofedError(
+            "The ledger is older than the audit log, so the site refuses private studies, and all studies if "
+            "it has taken part in a private one. Restore a newer backup, if there is one."
+        )

@@ -2,7 +2,9 @@
 
 import typer
 
-from thyrofed_server.commands import consortium, report
+from thyrofed_server.commands import backup, consortium, report
+
+consortium.app.add_typer(backup.app)
 
 app = typer.Typer()
 app.add_typer(consortium.app, name="server", no_args_is_help=True, help="Coordinate a consortium.")
