@@ -48,7 +48,7 @@ OTHER = {
     Reason.OUT_OF_RANGE: "computed numbers that are not finite or far too large. Try a lower learning rate.",
     Reason.MASKING: "refuses a masked sum, because keys were altered or too few sites were left.",
     Reason.MALFORMED: "could not read a request.",
-    Reason.RESOURCES: "ran out of memory, or could not read or write a file. Its own log has the details.",
+    Reason.RESOURCES: "ran out of memory or disk, or could not read a file. Its log says which. Then resume.",
     Reason.FAILED: "failed to answer. Its own log has the details.",
 }
 SENTENCES = WRONG_INPUT | OTHER
