@@ -58,5 +58,5 @@ def test_marks(tmp_path):
             marked_slices(tmp_path, volume, cell, None)
     masks = {"beyond the scan": body(9) == 700, "empty": HU > 5000, "no mask": HU}
     for cause, mask in masks.items():
-        with pytest.raises(Unreadable, match=cause):
+        with pytest.raises(Unreadable, match=f"The mask m.nii: .*{cause}"):
             marked_slices(tmp_path, volume, None, save(tmp_path / "m.nii", mask.astype(np.int16)))

@@ -99,7 +99,15 @@ def test_two_phases_that_nothing_tells_apart_are_refused(tmp_path):
 
 def test_uneven_gaps_keep_their_true_positions(tmp_path):
     heights_mm = [0, 3, 6, 12, 18, 21]
-    assert read_volume(write(tmp_path, HU, at(heights_mm), SliceThickness=9)).z_mm.tolist() == heights_mm
+    volume = read_volume(write(tmp_path, HU, at(heights_mm), SliceThickness=9))
+    assert volume.z_mm.tolist() == heights_mm
+    assert "from 3 to 6 mm" in volume.notes[0][0]
+
+
+@pytest.mark.parametrize("size_mm", [0, 0.0007, 700])
+def test_an_impossible_scale_is_refused(tmp_path, size_mm):
+    with pytest.raises(Unreadable, match=r"spacing is impossible|as no CT's do"):
+        read_volume(write(tmp_path, HU, PixelSpacing=[size_mm] * 2))
 
 
 def test_tilt_comes_from_the_positions(tmp_path):

@@ -26,7 +26,7 @@ class CtImaging(Imaging):
     title = "CT"
     gallery = (
         "Each scan from the side, head up, and then some of its slices, numbered from the lowest. The marked "
-        "slices are in yellow, between their unmarked neighbours. If they show lung or jaw and no thyroid, "
+        "slices are in yellow, between their unmarked neighbours. If they show the chest and no thyroid, "
         "the range was counted from the wrong end."
     )
     cells = ("thyroid_slices", "series")

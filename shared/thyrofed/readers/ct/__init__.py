@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from thyrofed.readers import require_file
+from thyrofed.readers import Unreadable, require_file
 from thyrofed.readers.ct.volume import Volume
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
+PIXEL_MM = (0.05, 10)
 
 
 def is_nifti(path: Path) -> bool:
@@ -20,7 +21,12 @@ def read_volume(path: Path, series: str | None = None, files: Sequence[Path] = (
         from thyrofed.readers.ct.nifti import read_nifti
 
         require_file(path)
-        return read_nifti(path)
-    from thyrofed.readers.ct.series import read_series
+        volume = read_nifti(path)
+    else:
+        from thyrofed.readers.ct.series import read_series
 
-    return read_series(path, series, files)
+        volume = read_series(path, series, files)
+    if not all(PIXEL_MM[0] <= size <= PIXEL_MM[1] for size in volume.pixel_mm):
+        cause = "Its pixels are said to measure {:.3g} by {:.3g} mm, as no CT's do.".format(*volume.pixel_mm)
+        raise Unreadable(path, cause, "Export or convert it again.")
+    return volume

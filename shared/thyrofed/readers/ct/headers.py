@@ -85,7 +85,7 @@ def _frames(path: Path, data: Dataset) -> Iterator[Frame]:
         # The cosines give the direction along a row first; the spacing gives the step between rows first.
         steps = np.array(cosines, float).reshape(2, 3)[::-1] * np.array(spacing, float).reshape(2, 1)
         position = np.array(origin, float).reshape(3)
-        if not (np.isfinite(position).all() and 1e-4 < np.linalg.norm(np.cross(*steps)) < 1e3):
+        if not (np.isfinite(position).all() and 0 < np.linalg.norm(np.cross(*steps)) < np.inf):
             raise Unreadable(path, "Its position, orientation or pixel spacing is impossible.", EXPORT_AGAIN)
         slope, intercept = (
             _lookup(data, groups, "PixelValueTransformationSequence", keyword)

@@ -25,7 +25,7 @@ def ct_inputs(inputs: Sequence[str]) -> Iterator[Read]:
             if len(found) > 1:
                 yield from (_read(str(root / each.name), each.path, None, each.files) for each in found)
             else:
-                yield _read(name, found[0].path if found else given.path)
+                yield _read(name, found[0].path, None, found[0].files) if found else _read(name, given.path)
         else:
             yield _read(name, given.path, (given.cells or {}).get("series"))
 

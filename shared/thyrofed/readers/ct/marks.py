@@ -17,7 +17,10 @@ def marked_slices(path: Path, volume: Volume, cell: str | None, mask: Path | Non
     """From the `thyroid_slices` cell, else from a mask. Empty if the scan shows no thyroid; None if
     nobody said."""
     if cell is None:
-        return _from_mask(mask, volume) if mask else None
+        try:
+            return _from_mask(mask, volume) if mask else None
+        except Unreadable as error:
+            raise Unreadable(path, f"The mask {error.path.name}: {error.cause}", error.remedy) from None
     if word(cell) == "none":
         return range(0)
     count = len(volume.hu)
@@ -38,14 +41,12 @@ def _from_mask(mask: Path, volume: Volume) -> range:
 
     require_file(mask)
     if not is_nifti(mask):
-        raise Unreadable(mask, f"The mask {mask.name} is not NIfTI.", "Save it as .nii or .nii.gz.")
+        raise Unreadable(mask, "It is not NIfTI.", "Save it as .nii or .nii.gz.")
     ends = [end(points @ volume.normal) for points in mask_points(mask) for end in (np.min, np.max)]
     if not ends:
-        raise Unreadable(
-            mask, "The mask is empty.", "If no thyroid is there, write `none` as thyroid_slices."
-        )
+        raise Unreadable(mask, "It is empty.", "If no thyroid is there, write `none` as thyroid_slices.")
     distances = abs(volume.z_mm - np.array([[min(ends)], [max(ends)]]))
     if distances.min(axis=1).max() > np.diff(volume.z_mm).max(initial=1):
-        raise Unreadable(mask, "The mask reaches beyond the scan.", "Check that it was drawn on this series.")
+        raise Unreadable(mask, "It reaches beyond the scan.", "Check that it was drawn on this series.")
     first, last = distances.argmin(axis=1).tolist()
     return range(first, last + 1)

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import iter_pixels
 
@@ -43,7 +45,11 @@ def read_series(path: Path, wanted: str | None, files: Sequence[Path]) -> Volume
         cause = f"Of {len(stacks)} stacks of slices, {stack} is used. {RULE}"
         notes.append((cause, "To use another, give its number under `series` in the case table."))
     origins_mm = np.array([frame.origin_mm for frame in used])
-    return Volume(*upright(hu, origins_mm, stack.steps_mm), facts, tuple(notes))
+    volume = Volume(*upright(hu, origins_mm, stack.steps_mm), facts)
+    if len(gaps_mm := np.diff(volume.z_mm)) and gaps_mm.max() > 1.5 * gaps_mm.min():
+        cause = f"Its slices are from {gaps_mm.min():.3g} to {gaps_mm.max():.3g} mm apart."
+        notes.append((cause, "Each keeps its true position. If files are missing, export it again."))
+    return replace(volume, notes=tuple(notes))
 
 
 def _chosen(path: Path, stacks: Sequence[Stack], wanted: str | None) -> Stack:
@@ -108,14 +114,13 @@ def _slices(path: Path, frames: Sequence[Frame]) -> Iterator[tuple[NDArray[np.in
 
 
 def _plugin(path: Path, data: Dataset) -> str:
-    syntax = data.file_meta.TransferSyntaxUID
-    try:
-        plugin = decoding_plugin(data, syntax)
-        if plugin in ("", *get_decoder(syntax).available_plugins):
+    syntax, missing = data.file_meta.TransferSyntaxUID, "there is no codec"
+    with suppress(NotImplementedError):
+        plugin, installed = decoding_plugin(data, syntax), get_decoder(syntax).available_plugins
+        if plugin and plugin not in installed:
+            missing = f"the codec {plugin} is not installed"
+        elif syntax != uid.JPEGExtended12Bit:  # its only decoder is under the GPL
             return plugin
-        missing = f"the codec {plugin} is not installed"
-    except NotImplementedError:
-        missing = "there is no codec"
     raise Unreadable(path, f"Its pixels are stored as {syntax.name}, for which {missing}.", EXPORT_AGAIN)
 
 
