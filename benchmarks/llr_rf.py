@@ -70,8 +70,8 @@ def shengjing_sites(data, work, how, seed=0):
     return split(whole, work / f"{how}-{seed}", "--sites", "4", "--seed", str(seed), *SPLITS[how])
 
 
-def reference_auc(estimator, sites, names):
-    """On the patients that the federation trained and tested on. Sites under the minimum take no part."""
+def pooled_rows(sites, names):
+    """Of the patients that the federation trained and tested on. Sites under the minimum take no part."""
     rows = {"train": [], "test": []}
     for site in map(load_site, sites):
         cases = load_cohort(site, "features").cases
@@ -82,7 +82,22 @@ def reference_auc(estimator, sites, names):
         {side: np.array([read(case) for case in cases]) for side, cases in rows.items()}
         for read in (lambda c: [float(c.values[name]) for name in names], lambda c: c.labels["malignant"])
     )
+    return x, y
+
+
+def reference_auc(estimator, sites, names):
+    x, y = pooled_rows(sites, names)
     return roc_auc_score(y["test"], estimator.fit(x["train"], y["train"]).predict_proba(x["test"])[:, 1])
+
+
+def lasso_error(results, sites):
+    """The largest difference from scikit-learn's coefficients, on standardised columns."""
+    table = section(results, "Logistic coefficients")
+    names, _, slopes = zip(*table["rows"][1:], strict=True)
+    x, y = (sides["train"] for sides in pooled_rows(sites, names))
+    cost = 1 / (float(table["text"].split()[-1].rstrip(".")) * len(y))
+    lasso = LogisticRegression(C=cost, l1_ratio=1, solver="saga", tol=1e-10, max_iter=100_000)
+    return np.abs(lasso.fit(StandardScaler().fit_transform(x), y).coef_[0] - slopes * x.std(axis=0)).max()
 
 
 def shengjing(data, work, preset="fast", seeds=3):
@@ -100,7 +115,8 @@ def shengjing(data, work, preset="fast", seeds=3):
                 f"forest on {len(read)} characteristics {figures['federated', 'final']['auc']:.3f}",
                 f"(scikit-learn {reference_auc(forest, sites, read):.3f});",
                 f"logistic {figures['federated', 'logistic']['auc']:.3f}",
-                f"(scikit-learn {reference_auc(logistic, sites, listed):.3f})",
+                f"(scikit-learn {reference_auc(logistic, sites, listed):.3f});",
+                f"LASSO coefficients within {lasso_error(results, sites):.0e}",
             )
 
 

@@ -10,7 +10,7 @@ from thyrofed.systems.llr_rf.together import complete
 def gaps(feature, patients_without=30):
     sites = {
         "a": cases_of([{"margin": "regular", "malignant": 0}] * 30),
-        "b": cases_of([{"contour": "regular", "malignant": 0}] * patients_without),
+        "b": cases_of([{"margin": "", "malignant": 0}] * patients_without),
     }
     system = system_with(features=[feature])
     return complete(PlainFederation(system, sites), find_gaps(system.options.features, "train"))
@@ -21,12 +21,6 @@ def test_a_column_that_nobody_has_is_an_error():
         gaps("margn")
 
 
-def test_a_described_column_must_be_at_every_site_of_some_size():
-    described = {"name": "margin", "categories": ["regular", "irregular"]}
-    with pytest.raises(InputError, match="1 of the sites had no value at all under 'margin'"):
-        gaps(described)
-    assert gaps(described, 10) == {"margin": Gap(0.25, 0)}
-
-
-def test_a_bare_name_may_be_absent_from_a_site_and_that_is_counted():
+def test_a_site_of_some_size_that_has_no_value_is_counted():
+    assert gaps("margin", 10) == {"margin": Gap(0.25, 0)}
     assert gaps("margin") == {"margin": Gap(0.5, 1)}

@@ -92,7 +92,9 @@ def demo(tmp_path_factory):
     study = {"system": "llr-rf", "options": QUICK, "compare": ["local", "pooled"], "sites": ["south", "west"]}
     (folder / "study.yaml").write_text(yaml.safe_dump(study | {"held_out": "north"}))
     table = folder / "data" / "north.csv"
-    table.write_bytes(table.read_bytes().replace(b",halo,", b",rim,"))
+    table.write_bytes(
+        table.read_bytes().replace(b",halo,", b",rim,").replace(b"malignant", b"malignant,halo")
+    )
     with pytest.raises(SystemExit) as stop:
         main(
             [
@@ -126,11 +128,24 @@ def test_through_the_gate_the_federation_equals_the_pooled_arm_and_no_id_is_kept
     ]
 
 
-def test_a_held_out_center_gets_its_own_tiers_and_its_missing_column_is_named(demo):
+def test_a_held_out_center_gets_its_own_tiers_and_its_empty_column_is_named(demo):
     sections = json.loads((demo / "run" / "results.json").read_text())["sections"]
     (tiers,) = [section for section in sections if section["title"] == "Risk tiers at north, held out"]
     assert sum(row[2] for row in tiers["rows"]) == (demo / "data" / "north.csv").read_bytes().count(b"\n") - 1
     assert "no value under halo" in tiers["text"]
+
+
+def test_a_header_that_a_site_forgot_to_map_is_an_error_there(thyrofed, tmp_path):
+    write_demo(tmp_path)
+    table = tmp_path / "data" / "west.csv"
+    table.write_bytes(table.read_bytes().replace(b",margin,", b",margins,"))
+    study, site = tmp_path / "study.yaml", tmp_path / "sites" / "west.yaml"
+    for done in (
+        thyrofed("site", "check", site, "--study", study),
+        thyrofed("simulate", study, site, site.with_stem("south"), "--out", tmp_path / "run"),
+    ):
+        assert done.status == 2
+        assert "no column 'margin'. Did you mean 'margins'?" in " ".join(done.err.split())
 
 
 def test_a_private_study_runs_through_the_gate_within_its_budget(demo, thyrofed):

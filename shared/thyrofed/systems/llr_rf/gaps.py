@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyrofed.errors import InputError
 from thyrofed.federation import TooFewPatients
 from thyrofed.query import Group, SiteView
 from thyrofed.systems.llr_rf.encoding import read_column
@@ -37,23 +36,13 @@ class Gap:
 
 
 def find_gaps(features: tuple[Feature, ...], group: Group) -> Steps[dict[str, Gap]]:
-    """A column that the study describes must be at every site. Where it is not, a header is unmapped."""
     totals = yield from ask(MissingCounts(group=group, features=features))
     gaps = {
         f.name: Gap(missing / rows, int(sites))
         for f, (missing, rows, sites) in zip(features, totals.tolist(), strict=True)
     }
-    remedy = "Check the spelling, and map each site's own header under features.columns in its site file."
-    if absent := [name for name, gap in gaps.items() if gap.share == 1]:
+    if empty := [name for name, gap in gaps.items() if gap.share == 1]:
         raise TooFewPatients(
-            f"No patient has a value under {', '.join(map(repr, absent))}. {remedy} "
-            "Or list only the columns that the sites have in options.features."
+            f"No patient has a value under {', '.join(map(repr, empty))}. Leave that out of options.features."
         )
-    for feature in features:
-        if gaps[feature.name].sites and (feature.kind or feature.categories):
-            raise InputError(
-                f"{gaps[feature.name].sites} of the sites had no value at all under '{feature.name}'. "
-                f"{remedy} If it is really not recorded there, list it in options.features by its bare name, "
-                "and it is filled in."
-            )
     return gaps

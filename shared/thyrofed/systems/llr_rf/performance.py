@@ -62,9 +62,7 @@ def held_out_sections(fed: Federation, model: Model, target: str) -> Iterator[Se
         rates, lacking = query.unpack(answer)
         text = "Nodules of a center that had no say in the model or its cut-offs."
         if lacking:
-            text += (
-                f" It has no value under {', '.join(lacking)}, so every one was filled in: check its headers."
-            )
+            text += f" It has no value under {', '.join(lacking)}, so every one was filled in."
         yield _tier_table(f"Risk tiers at {site}, held out", text, rates, model, target)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from thyrofed.cases import Case
@@ -11,6 +12,7 @@ from thyrofed.federation import Federation, TooFewPatients
 from thyrofed.model import Model
 from thyrofed.query import Group, Mechanism, SiteView
 from thyrofed.sections import Section
+from thyrofed.settings import suggest
 from thyrofed.study import Study
 from thyrofed.systems.base import Outcome, System
 from thyrofed.systems.llr_rf import performance, report
@@ -34,6 +36,14 @@ class Findings(Outcome):
     gaps: dict[str, Gap]
     survey: Survey
     training: Training | None  # None under privacy
+
+
+@lru_cache(maxsize=16)  # `site check` asks once for every row
+def _no_column(name: str, columns: frozenset[str]) -> str:
+    return (
+        f"the table has no column '{name}'. {suggest(name, sorted(columns))} Map the site's own header under "
+        "features.columns in the site file, or add an empty column if it is not recorded."
+    )
 
 
 class LlrRf(System):
@@ -63,6 +73,8 @@ class LlrRf(System):
             return False
         try:
             for feature in self.options.features:
+                if case.columns and feature.name not in case.columns:
+                    raise InputError(_no_column(feature.name, case.columns))
                 feature.read(case.values.get(feature.name, ""))
         except InputError as error:
             if self.options.features != PAPER:
