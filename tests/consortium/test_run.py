@@ -19,7 +19,7 @@ STUDY = """\
 name: small
 system: classifier
 options: {network: test_resnet, pretrained: false, input: nodule, size: 32}
-training: {rounds: 2, fine_tune: 1.0}
+training: {rounds: 2}
 held_out: riverside
 """
 FOUR_ROUNDS = ("--set", "training.rounds=4")

@@ -22,10 +22,13 @@ GOODBYE_S = 2.0
 
 def serve(membership: Membership, app: ClientApp) -> None:
     """Work until interrupted or refused, through any outage."""
-    with Connection(membership.coordinator) as connection:
+    # The heartbeat shares no sockets with the work, so neither can upset the other.
+    with Connection(membership.coordinator) as connection, Connection(membership.coordinator) as second:
         fleet = Fleet(connection, membership.key)
         stopping = threading.Event()
-        pulse = threading.Thread(target=_beat, args=(fleet, stopping), daemon=True)
+        pulse = threading.Thread(
+            target=_beat, args=(Fleet(second, membership.key), fleet, stopping), daemon=True
+        )
         pulse.start()
         try:
             _work(fleet, app, connection.address)
@@ -34,13 +37,17 @@ def serve(membership: Membership, app: ClientApp) -> None:
             pulse.join(GOODBYE_S)
 
 
-def _beat(fleet: Fleet, stopping: threading.Event) -> None:
+def _beat(own: Fleet, working: Fleet, stopping: threading.Event) -> None:
     """Keeps the site online while it computes, and signs it off. Failures are for `_work` to meet."""
-    while not stopping.wait(HEARTBEAT_S / 2):
-        with suppress(ThyrofedError):
-            fleet.heartbeat()
-    with suppress(ThyrofedError):
-        fleet.deactivate()
+    stopped = False
+    while not stopped:
+        stopped = stopping.wait(HEARTBEAT_S / 2)
+        own.node_id = working.node_id
+        with suppress(Exception):  # without this thread the site would seem offline for good
+            if stopped:
+                own.deactivate()
+            else:
+                own.heartbeat()
 
 
 def _work(fleet: Fleet, app: ClientApp, address: str) -> None:
