@@ -9,7 +9,7 @@ from thyrofed.query import SiteView
 from thyrofed.stats.bins import merged_numbers
 from thyrofed.systems.llr_rf.encoding import Encoding, Table
 from thyrofed.systems.llr_rf.repeats import Repeats
-from thyrofed.systems.llr_rf.steps import Floats, Mask, Part, Steps, ask, shares
+from thyrofed.systems.llr_rf.steps import Floats, Part, Steps, ask, shares
 
 
 def margins(table: Floats, codes: NDArray[np.uint8]) -> Floats:
@@ -36,11 +36,11 @@ class StumpCounts(Part):
         count, _, classes, width = self.shape
         inside = self.repeats.fitting(site, np.arange(1, count + 1))
         if self.merged is None or self.table is None:
-            labels: Mask = np.zeros(len(codes), bool)
-            weights = inside * shares(site)
+            labels = np.zeros(len(codes), bool)
+            weights: Floats = inside * shares(site)
         else:
             labels = site.labels
-            weights = inside * np.exp((0.5 - labels) * margins(self.table.array, codes))
+            weights = np.exp(np.where(labels, -0.5, 0.5) * margins(self.table.array, codes)) * inside
         total = np.empty(self.shape)
         rows = (np.arange(count)[:, None] * classes + labels) * width
         for index, bins in enumerate(codes.T):
