@@ -4,6 +4,8 @@ import shutil
 from PIL import Image, ImageDraw
 
 from tests.readers.samples import append, table_site, voc, write_site
+from thyrofed.spreadsheet import write_csv
+from thyrofed.systems.llr_rf.schema import PAPER
 
 
 def test_counts_duplicates_conflicts_and_exclusions(thyrofed, tmp_path):
@@ -70,3 +72,12 @@ def test_an_unknown_category_warns_and_stops_a_study_that_needs_it(thyrofed, tmp
     (tmp_path / "study.yaml").write_text("system: llr-rf\noptions: {features: {component: [solid, cystic]}}")
     finished = thyrofed("site", "check", tmp_path / "site.yaml", "--study", tmp_path / "study.yaml")
     assert (finished.status, "row 3" in finished.err, "gooey" in finished.err) == (2, True, True)
+
+
+def test_an_unknown_category_is_an_error_in_a_table_with_the_papers_columns(thyrofed, tmp_path):
+    row = {feature.name: next(iter(feature.categories)) for feature in PAPER if feature.categories}
+    write_site(tmp_path, features={"table": "t.csv"})
+    for margin, status in [(row["margin"], 0), ("gooey", 2)]:
+        write_csv(tmp_path / "t.csv", [{"patient": "a", "malignant": 1, **row, "margin": margin}])
+        finished = thyrofed("site", "check", tmp_path / "site.yaml")
+        assert (finished.status, "gooey" in finished.err) == (status, bool(status))

@@ -9,6 +9,7 @@ from thyrofed.errors import InputError
 from thyrofed.readers.cells import IDENTIFIERS, LABEL_COLUMNS
 from thyrofed.settings import suggest
 from thyrofed.systems.base import System
+from thyrofed.systems.llr_rf.schema import follows_paper, unknown_categories
 from thyrofed_client.cohort.entries import Finding
 from thyrofed_client.cohort.imaging import Facts
 from thyrofed_client.cohort.splits import SIDES
@@ -51,7 +52,10 @@ def _modality(site: Site, modality: Modality, survey: Survey, system: System | N
             if (differing := conflicting_columns(survey, group, columns))
         ]
     elif system is None:
-        warnings += _unknown_categories(survey)
+        unknown = _unknown_categories(survey)
+        warnings += unknown
+        if cases and follows_paper(cases[0].columns):
+            facts["errors"] = [asdict(finding) for finding in unknown]
     if system:
         facts["study"] = _for_study(survey, system)
     facts["excluded"] = [asdict(finding) for finding in contents.listing.excluded]
@@ -113,8 +117,6 @@ def conflicting_columns(survey: Survey, group: Sequence[int], columns: Sequence[
 
 
 def _unknown_categories(survey: Survey) -> list[Finding]:
-    from thyrofed.systems.llr_rf.schema import unknown_categories
-
     rows = defaultdict(list)
     for place, case in survey.cases.items():
         for message in unknown_categories(case.values):

@@ -79,6 +79,8 @@ def check(
         print(f"Pictures and full lists, to be kept at the site: {page}")
     if not any(survey.cases for survey in surveys.values()):
         raise InputError(f"{site_file} has no usable case. The causes are on {page}.")
+    for first in facts.get("features", {}).get("errors", ()):
+        raise InputError(f"{first['case']}: {first['cause']} For other categories than these, give --study.")
     if system and (errors := facts[system.modality]["study"]["errors"]):
         first = errors[0]
         raise InputError(

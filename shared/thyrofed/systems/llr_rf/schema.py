@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
@@ -150,12 +150,16 @@ PAPER = (
 )
 
 
+def follows_paper(columns: Collection[str]) -> bool:
+    """A table that shares only a few headers with the paper's is another study's."""
+    listed = [feature.name in columns for feature in PAPER if feature.categories]
+    return sum(listed) > len(listed) // 2
+
+
 def unknown_categories(values: Mapping[str, str]) -> list[str]:
     """What the default schema would refuse in one row's categories, for the columns that it has."""
-    listed = [feature for feature in PAPER if feature.categories]
-    present = [feature for feature in listed if feature.name in values]
-    # A table that shares only a few headers with the paper's, and has codes in them, is another study's.
-    takes_codes = len(present) <= len(listed) // 2
+    present = [feature for feature in PAPER if feature.categories and feature.name in values]
+    takes_codes = not follows_paper(values)
     messages = []
     for feature in present:
         text = values[feature.name]
