@@ -20,7 +20,7 @@ from thyrofed.protocol import Close, Closed, Deliver, Delivered, Open, Opened, m
 from thyrofed.study import Study
 from thyrofed.systems import system_for
 from thyrofed_server.arms import Arms
-from thyrofed_server.exchange import Exchange
+from thyrofed_server.exchange import Exchange, Queue
 from thyrofed_server.journal import Journal
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.progress import Progress
@@ -45,6 +45,7 @@ class Job:
     pool: Callable[[str, tuple[str, ...]], Member] | None = None
     receipts: Path | None = None  # a file that outlasts the run
     journal: Journal | None = None  # where the caller has opened it already
+    queue: Queue = lambda ready: ()
 
 
 def server_app(job: Job) -> ServerApp:
@@ -52,20 +53,23 @@ def server_app(job: Job) -> ServerApp:
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        taking_part(job.study, job.members)
+        progress = Progress(job.out, job.study.name, taking_part(job.study, job.members))
         journal = job.journal or Journal(job.out, job.study)
         with journal.opened():
             if not journal.manifest.finished:
-                _conduct(grid, job, journal)
-                journal.finish()
+                with progress.published():
+                    _conduct(grid, job, journal, progress)
+                    journal.finish()
+            elif not job.simulated:
+                _deliver_again(grid, job, journal, progress)
         print_results(load_results(job.out))
         print(f"Report: {job.out / 'report.html'}")
 
     return app
 
 
-def _conduct(grid: Grid, job: Job, journal: Journal) -> None:
-    study, progress = job.study, Progress()
+def _conduct(grid: Grid, job: Job, journal: Journal, progress: Progress) -> None:
+    study = job.study
     if journal.manifest.opened:
         progress.say(f"Resuming the run in {job.out}.")
     else:
@@ -76,6 +80,7 @@ def _conduct(grid: Grid, job: Job, journal: Journal) -> None:
     members = {name: job.members[name] for name in taking_part(named, job.members)}
     connect = partial(_open, grid, job, journal, progress)
     run = connect(journal.manifest.run, study, members, journal.manifest.opened)
+    progress.show(sites=tuple(members), approved=tuple(members))
 
     def pool(rotation: Rotation) -> OpenRun:
         assert job.pool
@@ -89,10 +94,13 @@ def _conduct(grid: Grid, job: Job, journal: Journal) -> None:
     if "pooled" in study.compare and not job.pool:
         arms.note("The pooled arm is left out: it needs all the data in one place, as only a simulation has.")
     journal.update(opened=run.opened)
-    for rotation in plan:
+    for number, rotation in enumerate(plan, 1):
+        progress.show(model=(number, len(plan)))
+        progress.begin("")
         folder = job.out / "model" / (f"without-{rotation.label}" if len(plan) > 1 else "")
         save_model(arms.rotate(rotation), study, folder)
 
+    progress.begin("Writing the report")
     closing = run.quorum_of(tuple(members))
     closed = run.exchange.ask(
         dict.fromkeys(members, Close(run=run.id)), Closed, closing.need, closing.deadline_s
@@ -126,7 +134,16 @@ def _deliver(run: OpenRun, out: Path) -> None:
     requests = dict.fromkeys(run.exchange.online(), Deliver(run=run.id, files=files))
     reached = dict(run.exchange.ask(requests, Delivered, 1, run.study.deadline_s))
     for name in sorted(run.opened.keys() - reached.keys()):
-        run.progress.say(f"{name} is away, and has not received the model and the report.")
+        run.progress.say(
+            f"{name} is away. Once it is back, `thyrofed server resume` sends it the model and the report."
+        )
+
+
+def _deliver_again(grid: Grid, job: Job, journal: Journal, progress: Progress) -> None:
+    """For sites that were away at the end. The run's own record stays as it is."""
+    manifest = journal.manifest
+    members = {name: member for name, member in job.members.items() if name in manifest.opened}
+    _deliver(_open(grid, job, journal, progress, manifest.run, job.study, members, manifest.opened), job.out)
 
 
 def _open(
@@ -141,7 +158,7 @@ def _open(
 ) -> OpenRun:
     identities = {name: member.identity for name, member in members.items()}
     nodes = {name: member.node_id for name, member in members.items()}
-    exchange = Exchange(grid, nodes, progress, Receipts(job.receipts, identities))
+    exchange = Exchange(grid, nodes, progress, Receipts(job.receipts, identities), job.queue)
     if not opened:
         request = Open(
             run=run,
@@ -150,5 +167,10 @@ def _open(
             members=identities,
             receipts=exchange.receipts.by_site,
         )
-        opened = dict(sorted(exchange.ask(dict.fromkeys(members, request), Opened)))
+        replies = {}
+        for name, reply in exchange.ask(dict.fromkeys(members, request), Opened):
+            replies[name] = reply
+            if POOLED not in members:
+                progress.show(approved=tuple(replies))
+        opened = dict(sorted(replies.items()))
     return OpenRun(run, study, opened, exchange, journal, progress, job.simulated and not study.privacy)

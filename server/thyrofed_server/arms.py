@@ -59,6 +59,7 @@ class Arms:
                 candidates += self._alone(name)
         for name in sorted(fed.absent):
             self.note(f"{name} was absent at the end of training, so its patients are not in the figures.")
+        self.run.progress.begin("Evaluating")
         self.run.progress.say(f"Evaluating, with {label} held out." if label else "Evaluating.")
         self.assessments.append(evaluate(fed, candidates, cohort="internal", held_out=label))
         sections = self.system.describe(fed, outcome)

@@ -1,8 +1,8 @@
-"""Requests and replies over a Flower Grid: sending again, and waiting for sites that are away."""
+"""Requests and replies over a Flower Grid: sending again, waiting for sites that are away, and queueing."""
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from flwr.app import Message
@@ -13,10 +13,12 @@ from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.protocol import Ask, Contribution, Phase, Refusal, Request
 from thyrofed.refusals import SENTENCES, WRONG_INPUT, Reason
 from thyrofed.settings import Strict
-from thyrofed_server.progress import Progress
+from thyrofed_server.progress import Progress, Why, with_reasons
 from thyrofed_server.receipts import Receipts
 
 Expected = TypeVar("Expected", bound=Strict)
+# Told whether this run could work now, it names the studies that have the sites first.
+Queue = Callable[[bool], Sequence[str]]
 
 MESSAGE_LIFE_S = 7 * 24 * 3600
 RETRY_S = 1.0
@@ -29,9 +31,11 @@ class SiteRestarted(Exception):
 
 
 class Exchange:
-    def __init__(self, grid: Grid, nodes: Mapping[str, int], progress: Progress, receipts: Receipts) -> None:
+    def __init__(
+        self, grid: Grid, nodes: Mapping[str, int], progress: Progress, receipts: Receipts, queue: Queue
+    ) -> None:
         self.receipts = receipts
-        self._grid, self._nodes, self._progress = grid, nodes, progress
+        self._grid, self._nodes, self._progress, self._queue = grid, nodes, progress, queue
         self._sent: dict[str, deque[set[str]]] = defaultdict(lambda: deque(maxlen=wire.REMEMBERED_QUERIES))
 
     def online(self) -> set[str]:
@@ -42,10 +46,14 @@ class Exchange:
         self, requests: Mapping[str, Request], expected: type[Expected], need: int = 0, deadline_s: float = 0
     ) -> Iterator[tuple[str, Expected]]:
         """Replies as they arrive: from all, or from those within `deadline_s` of the first `need`."""
-        began = time.monotonic()
+        if any(isinstance(request, Ask) for request in requests.values()):
+            self._await_turn()
+        began, since = time.monotonic(), time.time()
+        last_work = last_look = began
+        has_turn = True
         unsent = dict.fromkeys(requests, began)  # with the time at which to send
         in_flight: dict[str, str] = {}  # sites by message
-        holdups: dict[str, str] = {}
+        holdups: dict[str, Why] = {}
         lost: set[str] = set()
         give_up, next_notice, replies = float("inf"), began + FIRST_NOTICE_S, 0
         while unsent or in_flight:
@@ -54,6 +62,8 @@ class Exchange:
             for name in due:
                 if name in online:
                     del unsent[name]
+                    if holdups.get(name) != "has yet to approve":
+                        holdups.pop(name, None)
                 else:
                     unsent[name], holdups[name] = time.monotonic() + RETRY_S, "offline"
             in_flight |= self._push({name: requests[name] for name in due if name in online})
@@ -68,7 +78,7 @@ class Exchange:
                     pause = self._pause_after(name, reply, name in lost and isinstance(requests[name], Phase))
                     unsent[name] = time.monotonic() + pause
                     if pause:
-                        holdups[name] = "has yet to approve the study, with `thyrofed site approve`"
+                        holdups[name] = "has yet to approve"
                     continue
                 if isinstance(reply, Contribution):
                     self.receipts.note(name, reply.receipt)
@@ -78,13 +88,36 @@ class Exchange:
                     give_up = time.monotonic() + deadline_s
                 yield name, reply
             now, waiting = time.monotonic(), sorted([*unsent, *in_flight.values()])
+            whom = {name: holdups.get(name, "working") for name in waiting}
+            self._progress.waiting(whom, since)
             if not waiting or now >= give_up:
                 return
+            if "working" in whom.values():
+                last_work = now
+            else:
+                self._progress.idled(now - last_look)
+            last_look = now
+            if has_turn and now - last_work > FIRST_NOTICE_S:
+                self._queue(False)  # other studies may pass, until this one's next step
+                has_turn = False
             if now >= next_notice and (holdups or now - began > REPEAT_NOTICE_S):
-                whom = ", ".join(f"{name} ({holdups.get(name, 'working')})" for name in waiting)
-                self._progress.say(f"Waiting for {whom}.")
+                hint = " Sites approve with `thyrofed site approve`." * (
+                    "has yet to approve" in whom.values()
+                )
+                self._progress.say(f"Waiting for {with_reasons(whom)}.{hint}")
                 next_notice = now + REPEAT_NOTICE_S
             time.sleep(min(0.25, 0.002 + (now - began) / 20))
+
+    def _await_turn(self) -> None:
+        told: Sequence[str] = ()
+        while ahead := self._queue(True):
+            if ahead != told:
+                self._progress.say(f"Queued behind {', '.join(ahead)}.")
+            told = ahead
+            self._progress.show(behind=tuple(ahead), waiting={})
+            time.sleep(RETRY_S)
+            self._progress.idled(RETRY_S)
+        self._progress.show(behind=())
 
     def _push(self, requests: Mapping[str, Request]) -> dict[str, str]:
         """Most requests are the same for all sites, and are then packed once."""

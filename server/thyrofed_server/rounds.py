@@ -44,13 +44,16 @@ class Training:
     def run(self, validate: Validate, absent: Collection[str], title: str) -> Checkpoint:
         journal, step = self.of.journal, make_id(self.of.id, self.position, self.stage.name)
         point = journal.load(step, Checkpoint) or self._start(absent)
-        self.of.progress.update(title, len(point.rounds), self.stage.rounds)
+        whole = point.rounds if point.validated else point.rounds[:-1]
+        self.of.progress.trained(step, whole)
+        self.of.progress.update(title, len(whole), self.stage.rounds)
         while len(point.rounds) < self.stage.rounds or not point.validated:
             if point.validated:
                 point = self._round(point)
                 # Before validation: once a site is asked the next query, it forgets its last answer.
                 journal.save(step, point)
             point = self._validated(point, validate)
+            self.of.progress.trained(step, point.rounds)
             self.of.progress.update(title, len(point.rounds), self.stage.rounds, _result(point.rounds[-1]))
         if point.weights:
             journal.save(step, point.model_copy(update={"weights": {}}))

@@ -45,11 +45,13 @@ def start(site_file: SiteFile) -> None:
     site = load_site(site_file)
     membership = load_membership(site.name, site.state)
     with service(site.state / _LOCK, f"`site start` is already running for {site.name}."):
+        from thyrofed_client.card import Cards
         from thyrofed_client.gate import Gate
         from thyrofed_client.link.process import serve
         from thyrofed_client.node import client_app
 
-        serve(membership, client_app(Gate(site)))
+        gate = Gate(site, site_file=site_file)
+        serve(membership, client_app(gate), Cards(gate))
 
 
 @app.command()

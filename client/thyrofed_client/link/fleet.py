@@ -5,6 +5,7 @@ There is no call here that fetches an app: a site runs only what is installed on
 
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
@@ -29,6 +30,7 @@ from flwr.proto.node_pb2 import Node
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER
 from flwr.supercore.primitives.asymmetric import sign_message
 from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from thyrofed.invitation import public_pem
 from thyrofed.parcel import Parcel, unpack
@@ -36,6 +38,13 @@ from thyrofed_client.link.connection import Connection, LinkError, UnwantedError
 
 HEARTBEAT_S = 20.0  # the SuperLink calls a site offline after two of these
 _CLOCK_STEP = timedelta(seconds=3)
+
+
+def _read(kind: Any, answer: bytes) -> Any:
+    try:
+        return kind.FromString(answer)
+    except DecodeError:
+        raise LinkError("The coordinator's answer cannot be read.") from None
 
 
 class Fleet:
@@ -68,7 +77,7 @@ class Fleet:
     def activate(self) -> None:
         request = ActivateNodeRequest(public_key=self._public_key, heartbeat_interval=HEARTBEAT_S)
         answer = self._call("activate-node", request.SerializeToString())
-        self.node_id = ActivateNodeResponse.FromString(answer).node_id
+        self.node_id = _read(ActivateNodeResponse, answer).node_id
 
     def deactivate(self) -> None:
         self._call("deactivate-node", DeactivateNodeRequest(node_id=self.node_id).SerializeToString())
@@ -77,18 +86,22 @@ class Fleet:
         request = SendNodeHeartbeatRequest(node=Node(node_id=self.node_id), heartbeat_interval=HEARTBEAT_S)
         self._call("send-node-heartbeat", request.SerializeToString())
 
+    def send_card(self, card: bytes) -> None:
+        self._call("card", card)
+
     def receive(self) -> Message | None:
         """The coordinator holds this request open until it has work, or for twenty seconds."""
         node = Node(node_id=self.node_id)
         answer = self._call("pull-messages", PullMessagesRequest(node=node).SerializeToString())
-        pulled = PullMessagesResponse.FromString(answer)
-        if not pulled.messages_list:
+        pulled = _read(PullMessagesResponse, answer)
+        if not (pulled.messages_list and pulled.message_object_trees):
             return None
         envelope = pulled.messages_list[0]
+        envelope.metadata.message_type = "query"  # whatever it claims to be, the gate is to judge it
 
         def fetch(object_id: str) -> bytes:
             request = PullObjectRequest(node=node, run_id=envelope.metadata.run_id, object_id=object_id)
-            found = PullObjectResponse.FromString(self._call("pull-object", request.SerializeToString()))
+            found = _read(PullObjectResponse, self._call("pull-object", request.SerializeToString()))
             if not found.object_available:
                 raise UnwantedError
             return bytes(found.object_content)
@@ -101,7 +114,7 @@ class Fleet:
         push = PushMessagesRequest(
             node=node, messages_list=[reply.envelope], message_object_trees=[reply.tree]
         )
-        pushed = PushMessagesResponse.FromString(self._call("push-messages", push.SerializeToString()))
+        pushed = _read(PushMessagesResponse, self._call("push-messages", push.SerializeToString()))
         for object_id, content in reply.objects(pushed.objects_to_push):
             chunk = PushObjectRequest(
                 node=node,
@@ -110,5 +123,5 @@ class Fleet:
                 object_id=object_id,
                 object_content=content,
             )
-            if not PushObjectResponse.FromString(self._call("push-object", chunk.SerializeToString())).stored:
+            if not _read(PushObjectResponse, self._call("push-object", chunk.SerializeToString())).stored:
                 raise LinkError("The coordinator dropped an upload.")

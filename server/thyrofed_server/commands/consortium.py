@@ -82,14 +82,26 @@ def start(
         str | None,
         typer.Option(metavar="ADDRESS", help="Listen on this address alone, instead of on every interface."),
     ] = None,
+    dashboard_port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="PORT", help="Its port on 127.0.0.1. 0 takes a free one.")
+    ] = 0,
 ) -> None:
-    """Serve the sites, until Ctrl-C or `server stop`."""
+    """Serve the sites and the dashboard, until Ctrl-C or `server stop`."""
     from thyrofed_server.consortium.folder import open_consortium
 
     consortium = open_consortium(folder)
     from thyrofed_server.consortium.server import serve
 
-    serve(consortium, listen)
+    serve(consortium, listen, dashboard_port)
+
+
+@app.command()
+def dashboard(folder: Folder) -> None:
+    """Print the link to the running server's dashboard. Whoever has it can launch and stop studies."""
+    from thyrofed_server.consortium.control import dashboard_link
+    from thyrofed_server.consortium.folder import open_consortium
+
+    print(dashboard_link(open_consortium(folder)))
 
 
 @app.command()
@@ -148,6 +160,7 @@ def status(
 
     from thyrofed_server.consortium import status as facts
     from thyrofed_server.consortium.folder import open_consortium
+    from thyrofed_server.progress import duration, with_reasons
 
     found = facts.status(open_consortium(folder))
     if as_json:
@@ -161,4 +174,11 @@ def status(
         table.add_row(site["name"], state, site["since"][:10], site["version"], site["fingerprint"])
     Console(width=160).print(table if found["members"] else "Nobody has been invited yet.")
     for study in found["runs"]:
-        print(f"Running: {study['study']}, with {', '.join(study['sites'])}, in {study['out']}")
+        print(f"{study['study']} is {study['state']}, with {', '.join(study['sites'])}, in {study['out']}")
+        left = f", about {duration(study['left_s'])} left in this stage" if study["left_s"] else ""
+        if study["activity"]:
+            print(f"  {study['activity']}{left}.")
+        if study["behind"]:
+            print(f"  Queued behind {', '.join(study['behind'])}.")
+        elif study["waiting"]:
+            print(f"  Waiting {duration(study['waited_s'])} for {with_reasons(study['waiting'])}.")

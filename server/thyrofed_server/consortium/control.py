@@ -43,6 +43,11 @@ def local_client(consortium: Consortium, grace_s: float = 0) -> Iterator[httpx.C
         yield client
 
 
+def dashboard_link(consortium: Consortium) -> str:
+    access = _access(consortium, 0)
+    return f"http://127.0.0.1:{access['port']}{access['dashboard']}"
+
+
 def raise_refusal(response: httpx.Response) -> None:
     if response.is_error:
         response.read()

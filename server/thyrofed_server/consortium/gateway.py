@@ -1,4 +1,4 @@
-"""The one public port: enrolment, and the Fleet routes that a site needs. Every other path is 404."""
+"""The one public port: enrolment, cards, and the Fleet routes that a site needs. Other paths are 404."""
 
 import asyncio
 import logging
@@ -13,20 +13,24 @@ from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from thyrofed import __version__
+from thyrofed.card import Card
 from thyrofed.errors import InputError
 from thyrofed.identity import fingerprint
 from thyrofed.invitation import Enrolment
 from thyrofed.transport import ENROL_PATH, MAX_BODY_BYTES, VERSION_HEADER, release
 from thyrofed_server.consortium import flower
 from thyrofed_server.consortium.members import Members
+from thyrofed_server.consortium.records import Records
 from thyrofed_server.consortium.superlink import SuperLink
 
 log = logging.getLogger("thyrofed")
 SMALL_BYTES = 4096
 STALL_S = 60.0
+_CARD_PATH = "/v1/fleet/card"
 # Compared with the path's bytes as they were sent, so there is no spelling or escape to get wrong.
 BODY_LIMITS = {
     ENROL_PATH.encode(): SMALL_BYTES,
+    _CARD_PATH.encode(): SMALL_BYTES,
     b"/v1/fleet/activate-node": SMALL_BYTES,
     b"/v1/fleet/deactivate-node": SMALL_BYTES,
     b"/v1/fleet/send-node-heartbeat": SMALL_BYTES,
@@ -55,9 +59,10 @@ async def read_body(request: Request, limit_bytes: int) -> bytes:
 
 
 class Gateway:
-    def __init__(self, members: Members, superlink: SuperLink) -> None:
+    def __init__(self, members: Members, superlink: SuperLink, records: Records) -> None:
         self._members = members
         self._superlink = superlink
+        self._records = records
         self.versions: dict[str, str] = {}  # as each site last stated it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,6 +89,10 @@ class Gateway:
             name = self._authenticate(request)
             self.versions[name] = ".".join(map(str, release(request.headers.get(VERSION_HEADER, ""))))
             _check_version(request)
+            if scope["path"] == _CARD_PATH:
+                self._take_card(self._members.read()[name].identity, await read_body(request, limit_bytes))
+                await JSONResponse({})(scope, receive, send_stamped)
+                return
             await self._superlink.admit(self._members.joined())
             await self._superlink.serve(request, await read_body(request, limit_bytes), send_stamped)
         except HTTPException as refusal:
@@ -101,6 +110,12 @@ class Gateway:
             log.warning("Refused a request to join as %s. %s", enrolment.site, refusal)
             raise HTTPException(403, str(refusal)) from None
         log.info("%s joined, with the fingerprint %s.", enrolment.site, fingerprint(enrolment.identity))
+
+    def _take_card(self, identity: str, body: bytes) -> None:
+        try:
+            self._records.note_card(identity, Card.model_validate_json(body))
+        except ValueError:
+            raise HTTPException(400, "This is not a site's card.") from None
 
     def _authenticate(self, request: Request) -> str:
         """The name of the member who signed the request."""

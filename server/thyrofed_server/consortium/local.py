@@ -1,9 +1,12 @@
-"""The loopback port, for the coordinator's own commands. It answers only to the token in the folder."""
+"""The loopback port, for the coordinator's own commands and the dashboard. Their tokens are in the folder."""
 
 import asyncio
 import json
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -11,9 +14,14 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from thyrofed.transport import MAX_BODY_BYTES
+from thyrofed_server.consortium.folder import Consortium
 from thyrofed_server.consortium.gateway import Gateway, read_body
-from thyrofed_server.consortium.members import Members
+from thyrofed_server.consortium.queue import StudyQueue
+from thyrofed_server.consortium.records import Records
+from thyrofed_server.consortium.status import describe
 from thyrofed_server.consortium.superlink import SuperLink
+from thyrofed_server.dashboard.web import Dashboard
+from thyrofed_server.progress import Live
 
 _RUNTIME = {
     f"/v1/runtime/{route}"
@@ -23,21 +31,32 @@ _RUNTIME = {
 
 class LocalPort:
     def __init__(
-        self, members: Members, superlink: SuperLink, gateway: Gateway, stop: Callable[[], None]
+        self,
+        consortium: Consortium,
+        records: Records,
+        superlink: SuperLink,
+        gateway: Gateway,
+        stop: Callable[[], None],
     ) -> None:
         self.token = secrets.token_hex(32)
-        self._members = members
+        self.dashboard = Dashboard(consortium.folder, self._status, self._stop_run)
+        self._consortium = consortium
+        self._records = records
+        self._queue = StudyQueue()
         self._superlink = superlink
         self._gateway = gateway
         self._stop = stop
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
+        if scope["path"].startswith(self.dashboard.base):
+            await (await self.dashboard.answer(request))(scope, receive, send)
+            return
         try:
             given = request.headers.get("authorization", "")
             if not secrets.compare_digest(given.encode(), f"Bearer {self.token}".encode()):
                 raise HTTPException(401)
-            await self._superlink.admit(self._members.joined())
+            await self._superlink.admit(self._consortium.members.joined())
             if scope["path"] in _RUNTIME:
                 await self._superlink.serve(request, await read_body(request, MAX_BODY_BYTES), send)
             elif scope["path"] == "/run":
@@ -48,29 +67,41 @@ class LocalPort:
             await JSONResponse({"detail": refusal.detail}, refusal.status_code)(scope, receive, send)
 
     async def _command(self, request: Request) -> Response:
-        runs = list(self._superlink.runs.values())
         match request.scope["path"]:
             case "/status":
-                return JSONResponse(
-                    {
-                        "online": sorted(self._superlink.online()),
-                        "versions": self._gateway.versions,
-                        "runs": [
-                            {"study": run.study, "out": run.out, "sites": sorted(run.nodes)} for run in runs
-                        ],
-                    }
-                )
+                return JSONResponse(self._status())
+            case "/turn":
+                asked = await request.json()
+                return JSONResponse({"ahead": self._ahead_of(asked["run_id"], asked["ready"])})
             case "/stop":
                 self._stop()
             case "/stop-run":
                 out = (await request.json())["out"]
-                run = next((run for run in runs if run.out == out), None)
-                if run is None:
+                if not await self._stop_run(out, "It was stopped with `thyrofed server stop`."):
                     raise HTTPException(409, f"No study is running in {out}.")
-                await self._superlink.end(run, "It was stopped with `thyrofed server stop`.")
             case _:
                 raise HTTPException(404)
         return JSONResponse({})
+
+    def _status(self) -> dict[str, Any]:
+        running = {
+            Path(run.out): Live(study=run.study, sites=tuple(sorted(run.nodes)), began=time.time())
+            for run in self._superlink.runs.values()
+        }
+        online = self._superlink.online()
+        return describe(self._consortium, self._records, online, self._gateway.versions, running)
+
+    def _ahead_of(self, run_id: int, ready: bool) -> list[str]:
+        runs = self._superlink.runs
+        sites = {number: run.nodes for number, run in runs.items()}
+        ahead = self._queue.ahead_of(run_id, ready, sites) if run_id in runs else []
+        return [runs[number].study for number in ahead]
+
+    async def _stop_run(self, out: str, reason: str) -> bool:
+        run = next((run for run in self._superlink.runs.values() if run.out == out), None)
+        if run:
+            await self._superlink.end(run, reason)
+        return run is not None
 
     async def _hold_run(self, request: Request, send: Send) -> None:
         """A run lasts as long as this request, so a killed `server run` leaves nothing behind.
@@ -81,6 +112,7 @@ class LocalPort:
         if any(run.out == asked["out"] for run in self._superlink.runs.values()):
             raise HTTPException(409, f"A study is already running in {asked['out']}.")
         run = await self._superlink.begin(asked["study"], asked["out"], asked["sites"])
+        self._records.note_run(Path(run.out))
 
         async def lines() -> AsyncIterator[str]:
             begun = {"run_id": run.run_id, "task_id": run.task_id, "token": run.token, "nodes": run.nodes}

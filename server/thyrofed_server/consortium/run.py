@@ -1,13 +1,17 @@
 """`server run` and `server resume`."""
 
 import shlex
+from functools import partial
 from pathlib import Path
+
+import httpx
 
 from thyrofed.design import taking_part
 from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.service import terminate_as_interrupt
 from thyrofed.study import Study
 from thyrofed_server.app import Job, Member, server_app
+from thyrofed_server.consortium.control import local_client
 from thyrofed_server.consortium.folder import Consortium
 from thyrofed_server.consortium.grid import RunEndedError, open_grid
 
@@ -22,12 +26,24 @@ def _sites(consortium: Consortium, study: Study) -> tuple[str, ...]:
     return taking_part(study, joined)
 
 
+def _ahead(client: httpx.Client, run_id: int, ready: bool) -> list[str]:
+    try:
+        return list(client.post("/turn", json={"run_id": run_id, "ready": ready}).json().get("ahead", ()))
+    except httpx.TransportError:
+        return []  # the Grid's next call says why
+
+
 def run_study(consortium: Consortium, study: Study, out: Path) -> None:
     joined, sites = consortium.members.joined(), _sites(consortium, study)
     try:
-        with terminate_as_interrupt(), open_grid(consortium, study.name, out, sites) as grid:
+        with (
+            terminate_as_interrupt(),
+            open_grid(consortium, study.name, out, sites) as grid,
+            local_client(consortium) as client,
+        ):
             members = {name: Member(node_id, joined[name].identity) for name, node_id in grid.nodes.items()}
-            job = Job(study, out, members, receipts=consortium.folder / "receipts.json")
+            queue = partial(_ahead, client, grid.run.run_id)
+            job = Job(study, out, members, receipts=consortium.folder / "receipts.json", queue=queue)
             server_app(job)(grid, grid.context)
     except (KeyboardInterrupt, RunEndedError) as cause:
         why = str(cause) or "Interrupted."

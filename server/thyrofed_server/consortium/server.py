@@ -6,6 +6,7 @@ import logging
 import signal
 import socket
 import ssl
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,9 +20,11 @@ from thyrofed.errors import ThyrofedError
 from thyrofed.files import write_atomically
 from thyrofed.invitation import ip_address
 from thyrofed.service import service
+from thyrofed_server.consortium.control import dashboard_link
 from thyrofed_server.consortium.folder import Consortium
 from thyrofed_server.consortium.gateway import Gateway
 from thyrofed_server.consortium.local import LocalPort
+from thyrofed_server.consortium.records import Records
 from thyrofed_server.consortium.superlink import SuperLink
 
 log = logging.getLogger("thyrofed")
@@ -71,12 +74,21 @@ def _public_socket(consortium: Consortium, listen: str | None) -> socket.socket:
         raise ThyrofedError(f"Cannot listen on port {port}: {error.strerror}.") from None
 
 
-def serve(consortium: Consortium, listen: str | None) -> None:
+def _local_socket(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise ThyrofedError(f"Cannot serve the dashboard on port {port}: {error.strerror}.") from None
+
+
+def serve(consortium: Consortium, listen: str | None, dashboard_port: int = 0) -> None:
     logging.getLogger("flwr").setLevel(logging.ERROR)  # it would log every message
+    # A study that was just stopped makes one more request, which Flower calls a failed authentication.
+    logging.getLogger("flwr").addFilter(lambda record: "task-token" not in record.getMessage())
     with (
         service(consortium.lock, f"The server for {consortium.folder} is already running."),
         _public_socket(consortium, listen) as public,
-        socket.create_server(("127.0.0.1", 0)) as local,
+        _local_socket(dashboard_port) as local,
     ):
         consortium.local_access.unlink(missing_ok=True)  # left by a server that was killed
         for listening in (public, local):
@@ -95,8 +107,9 @@ async def _serve(consortium: Consortium, public: socket.socket, local: socket.so
     loop = asyncio.get_running_loop()
     superlink = SuperLink()
     await superlink.admit(consortium.members.joined())
-    gateway = Gateway(consortium.members, superlink)
-    local_port = LocalPort(consortium.members, superlink, gateway, stopping.set)
+    records = Records(consortium.folder)
+    gateway = Gateway(consortium.members, superlink, records)
+    local_port = LocalPort(consortium, records, superlink, gateway, stopping.set)
     outer, inner = _Listener(gateway, ssl_certfile=consortium.renew_certificate()), _Listener(local_port)
     tls = outer.config.ssl
     assert tls is not None
@@ -104,8 +117,16 @@ async def _serve(consortium: Consortium, public: socket.socket, local: socket.so
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
     serving = asyncio.gather(outer.serve([public]), inner.serve([local]))
-    access = {"port": local.getsockname()[1], "token": local_port.token}
+    access = {
+        "port": local.getsockname()[1],
+        "token": local_port.token,
+        "dashboard": local_port.dashboard.entrance,
+    }
     write_atomically(consortium.local_access, json.dumps(access), private=True)
+    if sys.stdout.isatty():  # the link holds a token, and a log is kept and read by others
+        log.info("The dashboard is at %s", dashboard_link(consortium))
+    else:
+        log.info("`thyrofed server dashboard %s` prints the dashboard's link.", consortium.folder)
     log.info("Listening for sites at %s. Stop with Ctrl-C.", consortium.coordinator.address)
     try:
         await _watch(consortium, superlink, tls, stopping)

@@ -121,11 +121,11 @@ class Training:
     attendance: list[Attendance]
 
 
-def trainings(results: Results) -> list[Training]:
+def trainings(rounds: Sequence[RoundRecord]) -> list[Training]:
     stages: dict[tuple[str | None, str], dict[str, list[RoundRecord]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for record in results.rounds:
+    for record in rounds:
         stages[record.held_out, record.stage][record.arm].append(record)
     found = []
     for (held_out, stage), arms in stages.items():

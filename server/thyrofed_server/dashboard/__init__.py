@@ -1,0 +1,1 @@
+"""The coordinator's dashboard, which `server start` serves on its loopback port."""
