@@ -48,7 +48,7 @@ class PrivateTraining(Strict):
     fine_tune: float = Field(default=0, ge=0, le=1)
     rate: float = Field(default=0.01, gt=0, le=100)
     head_rate: float = Field(default=12, gt=0, le=1000)
-    clip: float = Field(default=0.1, ge=0.001, le=1000)
+    clip: float = Field(default=0.2, ge=0.001, le=1000)
 
 
 def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
@@ -59,7 +59,10 @@ def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
         )
     options = _options(study)
     recipe: dict[str, Any] = {}
-    if not study.privacy:
+    if study.privacy:
+        # More noise calls for shorter steps.
+        recipe["head_rate"] = round(12 * min(study.privacy.epsilon / 8, 2) ** 0.7, 1)
+    else:
         # Features from inside a nodule are as good as they get; a whole picture's must be learned.
         recipe["fine_tune"] = 0 if options.pretrained and options.pooling == "nodule" else 1
         if checked(Training, recipe | study.training, "training").fine_tune == 0:
