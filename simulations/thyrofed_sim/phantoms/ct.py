@@ -83,13 +83,29 @@ class Neck:
             ((about(9, 9), 20, self.chest_mm - 115), (48, 38, 50), vein_hu),  # heart
         ]
 
+        self.head: list[Part] = [
+            ((0, 30, 165), (76, 92, 95), about(30, 60)),
+            ((0, -15, 92), (44, 36, 20), 900),  # jaw
+            ((0, -9, 92), (37, 33, 21), self.muscle_hu),
+            ((0, 32, 185), (70, 84, 70), 900),  # skull
+            ((0, 32, 185), (63, 77, 63), about(32, 6)),
+            ((0, -30, 125), (about(7, 3), 32, 25), -1000),  # nose
+        ]
+        for side in (-1, 1):
+            self.head += [
+                ((side * 26, -28, 122), (17, 20, 20), 700),
+                ((side * 26, -28, 122), (about(13, 2), 17, 17), -1000),  # sinus
+                ((side * 31, -34, 152), (19, 24, 17), self.fat_hu),
+                ((side * 31, -42, 152), (12, 12, 12), 15),  # eye
+            ]
+
         def in_a_lobe() -> NDArray[np.float64]:
             centre, radii, _ = self.gland[rng.integers(1, 3)]
             return np.asarray(centre + rng.uniform(-0.4, 0.4, 3) * radii)
 
         self.lesions: list[Part] = []
         if malignant:
-            centre, radius, hu = in_a_lobe(), about(7, 2), gland_hu - about(80, 20)
+            centre, radius, hu = in_a_lobe(), about(6.5, 2.5), gland_hu - about(75, 25)
             self.lesions += [(tuple(centre + rng.normal(0, 1.5, 3)), (radius,) * 3, hu) for _ in range(3)]
             if rng.random() < 0.3:
                 self.lesions.append((tuple(centre + rng.normal(0, 2, 3)), (1, 1, 3), 300))
@@ -112,7 +128,8 @@ class Neck:
         back = deep - self.cover_mm - 12 * shoulders**3
         body = [((0, back, z), (wide - less, deep - less, 1), hu) for less, hu in self._layers()]
         hu, gland = np.full(x.shape, -1000, np.float32), nowhere
-        for part in [*body, ((0, 8, z), (47, 20, 1), self.fat_hu / 3), *self.organs]:
+        below = [*body, ((0, 8, z), (47, 20, 1), self.fat_hu / 3), *self.organs] if z < 110 else []
+        for part in [self.head[0], *below, *self.head[1:]]:
             hu[inside(part)] = part[2]
         for part in self.gland:
             gland = gland | inside(part, power=6)  # blunt poles
@@ -187,9 +204,10 @@ def write_demo(out: Path, share: float = 1.0) -> None:
         rng, rows = np.random.default_rng(seed), []
         for number in range(1, round(share * hospital.patients) + 1):
             patient, malignant = f"{hospital.name.upper()}-{number:04}", number % 2 == 0
-            # Most scans end at the arch, which keeps the demo small. One in ten goes on to the heart.
+            # Most scans are short, which keeps the demo small. Some go on to the heart, or through the head.
             lowest_mm = rng.uniform(-85, -55) - 90 * (rng.random() < 0.1)
-            heights_mm = np.arange(lowest_mm, rng.uniform(25, 55), hospital.scanner.step_mm)
+            highest_mm = rng.uniform(25, 55) + 170 * (rng.random() < 0.15)
+            heights_mm = np.arange(lowest_mm, highest_mm, hospital.scanner.step_mm)
             hu, thyroid = scan(Neck(rng, malignant=malignant), hospital.scanner, heights_mm, rng)
             write_series(out / "data" / hospital.name / patient, hu, hospital.scanner, patient)
             cells = {

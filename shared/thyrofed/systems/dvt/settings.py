@@ -54,7 +54,7 @@ class Options(Strict):
 
 
 class Training(Strict):
-    finder_rounds: int = Field(default=3, ge=1, le=10_000)
+    finder_rounds: int = Field(default=4, ge=1, le=10_000)
     rounds: int = Field(default=18, ge=1, le=10_000)
     epochs: int = Field(default=2, ge=1, le=100)
     batch_size: int = Field(default=8, ge=2, le=1024)  # scans
