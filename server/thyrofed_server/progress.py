@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +37,9 @@ class Live(Strict):
     problem: str = ""  # why it ended unfinished
 
 
+_parsed: dict[Path, tuple[object, Live]] = {}  # the dashboard reads every run's file, every two seconds
+
+
 def _live_file(out: Path) -> Path:
     return out / "journal" / "live.json"
 
@@ -45,15 +47,13 @@ def _live_file(out: Path) -> Path:
 def read_live(out: Path) -> Live | None:
     """None where the folder is gone, or holds nothing that this version can read."""
     try:
-        stamp = _live_file(out).stat()
-        return _parsed(out, stamp.st_ino, stamp.st_mtime_ns)
+        found = _live_file(out).stat()
+        stamp = found.st_ino, found.st_mtime_ns, found.st_size
+        if out not in _parsed or _parsed[out][0] != stamp:
+            _parsed[out] = stamp, Live.model_validate_json(_live_file(out).read_bytes())
+        return _parsed[out][1]
     except (OSError, ValueError):
         return None
-
-
-@lru_cache(maxsize=128)
-def _parsed(out: Path, *stamp: int) -> Live:
-    return Live.model_validate_json(_live_file(out).read_bytes())
 
 
 def duration(seconds: float) -> str:

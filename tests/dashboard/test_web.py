@@ -8,6 +8,7 @@ import pytest
 
 from tests.consortium.lab import until
 from thyrofed import __version__
+from thyrofed_client.link.connection import LinkError
 from thyrofed_server.consortium.status import status
 
 TYPED = '</textarea><img src="x" id="planted">'
@@ -51,6 +52,22 @@ def test_other_pages_and_bad_requests_are_refused(hub):
         for path in ("runs/0", "runs/0/stop", "runs/%2e%2e/authority.key", "nothing"):
             assert client.get(path).status_code == 404
     assert not (hub.consortium.folder / "runs").exists()
+
+
+def test_only_a_well_formed_card_is_taken_and_a_revoked_site_shows_none(hub):
+    def card():
+        return next(site["card"] for site in status(hub.consortium)["members"] if site["name"] == "aside")
+
+    fields = {"version": __version__, "device": "cuda", "training_patients": {"ct": 1234, "features": None}}
+    with hub.fleet("aside") as fleet, hub.visitor() as client:
+        for wrong in (b"", b"[]", json.dumps(fields | {"version": TYPED}).encode()):
+            with pytest.raises(LinkError, match="not a site's card"):
+                fleet.send_card(wrong)
+        assert card() is None
+        fleet.send_card(json.dumps(fields).encode())
+        assert all(words in client.get("").text for words in ("CUDA GPU", "1,234", "not checked"))
+    hub.consortium.members.revoke("aside")
+    assert card() is None
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +145,9 @@ def test_studies_from_launch_to_report(hub, sites, browser, tmp_path, thyrofed):
     browser.click(f"#resume-{key}")
     until(lambda: (browser.value(f"document.querySelector('polyline') && {points}") or 0) > drawn)
     assert "stopped" not in browser.text("#standing")
+    sites["hillside"].terminate()
+    browser.shows("hillside (offline)")
+    assert states(hub)["long"] == "waiting for sites"
 
     # The runs and the cards outlast the server, and the old page says that it is out of date.
     assert thyrofed("server", "stop", hub.consortium.folder).status == 0

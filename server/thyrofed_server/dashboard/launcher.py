@@ -26,15 +26,16 @@ class Launcher:
     def __init__(self, folder: Path, is_running: Callable[[Path], bool]) -> None:
         self._folder, self._is_running = folder.resolve(), is_running
         self._one_at_a_time = asyncio.Lock()
-        self._launched: dict[str, Path] = {}
+        self._launched: dict[int, Path] = {}
         self._children: list[subprocess.Popen[bytes]] = []
 
     async def launch(self, form: str, file_name: str, text: str) -> Path:
         """The same form again gives the same run: a double click must not spend a privacy budget twice."""
         # A study without `name` is named after its file, and an approval given ahead is for that name.
         stem = re.sub(r"[^\w.-]+", "-", re.sub(r"\.ya?ml$", "", file_name)).strip("-._")[:64] or "study"
+        sent = hash((form, stem, text))
         async with self._one_at_a_time:
-            if form not in self._launched:
+            if sent not in self._launched:
                 numbered = (self._folder / "runs" / f"{stem}-{number}" for number in count(1))
                 out = next(folder for folder in numbered if not folder.exists())
                 with TemporaryDirectory() as scratch:
@@ -45,8 +46,8 @@ class Launcher:
                     except InputError as error:
                         self._log(out).unlink()
                         raise InputError(str(error).replace(str(study), study.name)) from None
-                self._launched[form] = out
-            return self._launched[form]
+                self._launched[sent] = out
+            return self._launched[sent]
 
     async def resume(self, out: Path) -> None:
         async with self._one_at_a_time:
