@@ -22,12 +22,12 @@ training: {rounds: 8, fine_tune: 1.0}
 
 def kills(folder):
     with Rig(folder, forking()) as rig:
-        return trials.kills(rig.found(rig.tables(SITES)), rig.study(60), 50)
+        return trials.kills(rig.found(rig.tables(SITES)), rig.study(60, validate_every=1), 50)
 
 
 def kills_private(folder):
     with Rig(folder, forking("opacus.accountants")) as rig:
-        study = rig.study(60, privacy={"epsilon": 8})
+        study = rig.study(80, privacy={"epsilon": 8})
         return trials.kills(rig.found(rig.tables(SITES, max_epsilon=9)), study, 50, private=True, seed=1)
 
 
@@ -53,7 +53,13 @@ def kills_llr_rf(folder):
 def partition(folder):
     with Network([HUB, *SITES]) as network, Rig(folder, forking(), network.spaces) as rig:
         rig.found(rig.tables(SITES), network.addresses[HUB])
-        return trials.partition(rig, network, rig.study(6, 2**18), 600, cut=["b", "c"])
+        return trials.outage(rig, rig.study(6, 2**18, validate_every=1), 600, network.without("b", "c"))
+
+
+def freeze(folder):
+    with Rig(folder, forking()) as rig:
+        rig.found(rig.tables(SITES[:2]))
+        return trials.outage(rig, rig.study(6), 400, rig.sites["b"].frozen())
 
 
 def bad_link(folder):
@@ -65,7 +71,7 @@ def bad_link(folder):
 def memory(folder):
     # Not forked, so that each process holds only what it imports itself.
     with Rig(folder, multiprocessing.get_context("spawn")) as rig:
-        return trials.memory(rig.found(rig.tables(SITES[:2])), rig.study(200, 2**20), 200)
+        return trials.memory(rig.found(rig.tables(SITES[:2])), rig.study(200, 2**19, validate_every=10), 200)
 
 
 def crowd(folder):
@@ -74,7 +80,7 @@ def crowd(folder):
 
 
 if __name__ == "__main__":
-    known = (kills, kills_private, kills_classifier, kills_llr_rf, partition, bad_link, memory, crowd)
+    known = (kills, kills_private, kills_classifier, kills_llr_rf, partition, freeze, bad_link, memory, crowd)
     by_name = {trial.__name__.replace("_", "-"): trial for trial in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=by_name)

@@ -58,8 +58,10 @@ def restore(site: Site, backup: Path) -> Restored:
         (own_entries, own), (saved_entries, kept) = _ledger_in(state), _ledger_in(saved)
         if own - kept and kept - own and _differ(state / _IDENTITY, saved / _IDENTITY):
             raise InputError(f"{state} holds another site's key and ledger. Nothing was changed.")
-        log_is_newer = _log_has_more(state / LOG, saved / LOG)
-        ledger_is_newer = bool(own - kept) or (log_is_newer and own_entries > saved_entries)
+        log, saved_log = (path.read_bytes() if path.exists() else b"" for path in (state / LOG, saved / LOG))
+        log_is_newer = _has_more(log, saved_log)
+        went_on = own_entries > saved_entries and own >= kept and (log_is_newer or log.startswith(saved_log))
+        ledger_is_newer = went_on or bool(own - kept)
         is_newer = log_is_newer or ledger_is_newer
         files = files_under(saved, *_FILES)
         # Any command makes a new identity key where it finds none, so even a newer folder's may be wrong.
@@ -92,11 +94,11 @@ def _ledger_in(folder: Path) -> tuple[int, set[tuple[object, ...]]]:
     return 0, set()
 
 
-def _log_has_more(log: Path, saved: Path) -> bool:
-    """Whether it has a release or a decision that the backup lacks. A site that has lost its ledger goes on
-    to log refusals, and these do not count."""
-    added = set(log.read_bytes().splitlines() if log.exists() else ()) - set(saved.read_bytes().splitlines())
-    return any(b'"event": "release"' in line or b'"event": "decision"' in line for line in added)
+def _has_more(log: bytes, saved: bytes) -> bool:
+    """Whether it has a run's release or a decision that the backup lacks. A site that has lost its ledger
+    goes on to log refusals and its card, and these do not count."""
+    added = set(log.splitlines()) - set(saved.splitlines())
+    return any(b'"event": "release", "run"' in line or b'"event": "decision"' in line for line in added)
 
 
 def _differ(own: Path, saved: Path) -> bool:

@@ -68,9 +68,14 @@ def _node_key(pem: str) -> str:
     return public_pem(key)
 
 
+def _known_format(number: int) -> int:
+    if number > 1:
+        raise ValueError("this file was written by a newer thyrofed. Upgrade to open it")
+    return number
+
+
 Hex32 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
-# The settings reader leaves numbers as text, which a Literal would not convert.
-Format1 = Annotated[int, Field(ge=1, le=1)]
+Format1 = Annotated[int, Field(ge=1), AfterValidator(_known_format)]
 
 
 class Coordinator(Strict):

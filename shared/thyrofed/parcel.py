@@ -69,7 +69,10 @@ def is_well_formed(envelope: Envelope, tree: ObjectTree) -> bool:
 
 def unpack(envelope: Envelope, tree: ObjectTree, fetch: Callable[[str], bytes]) -> Message:
     """Content that cannot be put together arrives empty, for the receiver to refuse like any other."""
-    message = message_from_proto(envelope)
+    try:
+        message = message_from_proto(envelope)
+    except (LookupError, TypeError, ValueError):
+        message = message_from_proto(Envelope(metadata=envelope.metadata, content={}))
     if tree.children and message.has_content() and is_well_formed(envelope, tree):
         objects = {object_id: fetch(object_id) for object_id in content_ids(tree)}
         try:

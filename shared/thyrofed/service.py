@@ -45,6 +45,7 @@ def service(lock: Path, if_running: str) -> Iterator[None]:
     handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    log.propagate = False  # importing Opacus gives the root logger a handler, which would repeat each line
     try:
         with terminate_as_interrupt():
             yield
@@ -52,4 +53,5 @@ def service(lock: Path, if_running: str) -> Iterator[None]:
         log.info("Stopped.")
     finally:
         log.removeHandler(handler)
+        log.propagate = True
         held.release()

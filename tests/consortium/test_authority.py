@@ -1,4 +1,5 @@
 import ipaddress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
@@ -33,3 +34,11 @@ def test_another_consortium_s_key_is_named_as_the_fault(lab):
     (lab.consortium.folder / "authority.key").write_bytes(new_authority()[0])
     with pytest.raises(ThyrofedError, match="not this consortium's key"):
         lab.consortium.renew_certificate()
+
+
+def test_an_authority_in_its_last_year_is_warned_of(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("thyrofed_server.consortium.authority.AUTHORITY_LIFE", timedelta(days=20))
+    renewed = create_consortium(tmp_path, "fed.example.org", 443).renew_certificate()
+    assert "expires in 19 days" in caplog.text
+    left = x509.load_pem_x509_certificate(renewed.read_bytes()).not_valid_after_utc - datetime.now(UTC)
+    assert left.days == 19  # so that the sites warn too

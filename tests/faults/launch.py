@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 from dataclasses import replace
+from itertools import count
 from typing import ClassVar
 
 import numpy as np
@@ -36,11 +37,19 @@ class Wide(Toy):
     def __init__(self, study):
         self.study = study
         self.rounds, self.size = int(study.training["rounds"]), int(study.training["weights"])
+        self.validate_every = int(study.training["validate_every"])
 
     def mechanisms(self, declared_patients):
         return {CountPatients.name: (Mechanism(), 1), WideDescend.name: (Mechanism(), self.rounds)}
 
     def run(self, fed):
+        validations = count()
+
+        def validate(weights):
+            """Gives no score, so the last round is the one that is kept."""
+            if self.validate_every and next(validations) % self.validate_every == 0:
+                validation_auc(fed, Model(tensors=weights))
+
         fed.sum(CountPatients(group="train"))
         stage = Stage(
             name="wide",
@@ -48,7 +57,7 @@ class Wide(Toy):
             start={"w": Blob(np.zeros(self.size, np.float32))},
             averaged=("w",),
             query=lambda weights, _: WideDescend(group="train", weights=weights["w"]),
-            validate=lambda weights: validation_auc(fed, Model(tensors=weights)) * 0,  # keeps the last round
+            validate=validate,
         )
         model = Model(tensors=fed.train(stage))
         return Outcome(model.at_threshold(operating_point(fed, model)))

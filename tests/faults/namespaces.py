@@ -1,4 +1,4 @@
-"""Linux namespaces that have no name, and so end with this process: a small disk, and a bad network."""
+"""Linux namespaces that have no name, and so end with this process: small disks, and a bad network."""
 
 import ctypes
 import fcntl
@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 MOUNTS, NETWORK = 0x20000, 0x40000000
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
@@ -46,11 +46,12 @@ class Namespace:
         self._thread.shutdown()
 
 
-def small_disk(folder, megabytes):
+def small_disks(folders, megabytes):
     space = Namespace(MOUNTS)
-    folder.mkdir(parents=True, exist_ok=True)
     space.run("mount", "--make-rprivate", "/")
-    space.run("mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "small", folder)
+    for folder in folders:
+        folder.mkdir()
+        space.run("mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "small", folder)
     return space
 
 
@@ -67,7 +68,7 @@ class Network:
     their TUN devices, or delays or drops it, since not every kernel has netem."""
 
     def __init__(self, parties):
-        self.delay_s, self.loss, self.cut = 0.0, 0.0, set()
+        self.delay_s, self.loss, self._cut = 0.0, 0.0, set()
         self.carried = self.lost = 0
         self.spaces, self.addresses, self._devices = {}, {}, {}
         for number, party in enumerate(parties, 1):
@@ -81,6 +82,13 @@ class Network:
         self._relay = threading.Thread(target=self._carry, daemon=True)
         self._relay.start()
 
+    @contextmanager
+    def without(self, *parties):
+        """Every packet to and from them vanishes."""
+        self._cut = set(parties)
+        yield
+        self._cut = set()
+
     def _carry(self):
         senders = {device: party for party, device in self._devices.items()}
         receivers = {socket.inet_aton(address): party for party, address in self.addresses.items()}
@@ -90,7 +98,7 @@ class Network:
             for device in select.select(list(senders), [], [], wait_s)[0]:
                 packet = os.read(device, 65536)
                 receiver = receivers.get(packet[16:20])
-                if receiver is None or self.cut & {receiver, senders[device]}:
+                if receiver is None or self._cut & {receiver, senders[device]}:
                     continue
                 if chance.random() < self.loss:
                     self.lost += 1

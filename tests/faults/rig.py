@@ -3,8 +3,9 @@
 import multiprocessing
 import os
 import re
+import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 import yaml
@@ -53,6 +54,13 @@ class Command:
         self._process.kill()
         self._process.join()
 
+    @contextmanager
+    def frozen(self):
+        """As on a machine that is suspended."""
+        os.kill(self.pid, signal.SIGSTOP)
+        yield
+        os.kill(self.pid, signal.SIGCONT)
+
     @property
     def round(self):
         """The last that it has reported as finished."""
@@ -75,7 +83,7 @@ class Rig:
             command.kill()
 
     def thyrofed(self, party, *arguments):
-        log = self.folder / "logs" / f"{len(self.started):03}-{party}-{arguments[1]}".replace("/", "")[-80:]
+        log = self.folder / "logs" / f"{len(self.started):03}-{party}.log"
         space = self._spaces.get(party)
         self.started.append(Command(self._context, arguments, log, space and space.path))
         return self.started[-1]
@@ -102,8 +110,11 @@ class Rig:
         self.sites[name] = self.thyrofed(name, "site", "start", self.files[name])
         return self.sites[name]
 
-    def study(self, rounds, weights=3, **keys):
-        content = {"system": "wide", "training": {"rounds": rounds, "weights": weights}}
+    def study(self, rounds, weights=3, validate_every=0, **keys):
+        content = {
+            "system": "wide",
+            "training": {"rounds": rounds, "weights": weights, "validate_every": validate_every},
+        }
         (self.folder / "study.yaml").write_text(yaml.safe_dump(content | keys))
         return self.folder / "study.yaml"
 

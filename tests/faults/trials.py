@@ -77,16 +77,16 @@ def kills(rig, study, count, *, private=False, seed=0):
     return figures
 
 
-def partition(rig, network, study, seconds, cut):
-    """Every packet to and from the parties in `cut` vanishes for a while, in the middle of a run."""
+def outage(rig, study, seconds, during):
+    """`during` is a context that takes sites away, in the middle of a run."""
     out = rig.folder / "run"
     run = rig.run(study, out)
     until(lambda: run.poll() is not None or run.round >= 2)
-    network.cut = set(cut)
-    time.sleep(seconds)
-    stuck_at, said = run.round, re.findall("Waiting for .*", run.output)
-    assert run.poll() is None, run.output
-    network.cut, mended = set(), time.monotonic()
+    with during:
+        time.sleep(seconds)
+        stuck_at, said = run.round, re.findall("Waiting for .*", run.output)
+        assert run.poll() is None, run.output
+    mended = time.monotonic()
     until(lambda: run.poll() is not None or run.round > stuck_at)
     figures = {"next_round_after_s": round(time.monotonic() - mended, 1), "said": said[-1:]}
     run.succeeds()

@@ -1,20 +1,25 @@
 """HTTPS to the coordinator, with each way that it can fail put into words."""
 
+import logging
 import socket
 import ssl
 import urllib.request
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Self
 
 import httpx
+from cryptography import x509
 
 from thyrofed.errors import InputError, ThyrofedError
-from thyrofed.invitation import Coordinator
+from thyrofed.invitation import Coordinator, minute
 from thyrofed.transport import LONG_POLL_S, VERSION_HEADER, post
 
 _X509_NOT_YET_VALID, _X509_EXPIRED = 9, 10
+# The coordinator renews its certificate daily, for 90 days. One with less than this left is a fault.
+WARN_AHEAD = timedelta(days=30)
 
 
 class LinkError(ThyrofedError):
@@ -61,7 +66,11 @@ class Connection:
         self.proxy = proxy.url.netloc.decode() if proxy else None  # without its password
         self.clock_offset = timedelta()  # the coordinator's clock less ours, to a second
         self.version: str | None = None  # the coordinator's
+        self.expires: datetime | None = None  # of its certificate
+        self.warning = ""
+        self._stream: object = None
         self._client = httpx.Client(
+            event_hooks={"response": [self._watch_certificate]},
             base_url=f"https://{coordinator.address}",
             verify=tls,
             proxy=proxy,
@@ -85,12 +94,32 @@ class Connection:
             raise LinkError(f"The coordinator failed with HTTP status {response.status_code}.")
         self.version = _printable(response.headers[VERSION_HEADER])
         if len(response.content) < 4096:  # a large one's date is as old as its download was long
-            self.clock_offset = parsedate_to_datetime(response.headers["date"]) - datetime.now(UTC)
+            with suppress(KeyError, TypeError, ValueError):
+                self.clock_offset = parsedate_to_datetime(response.headers["date"]) - datetime.now(UTC)
         if response.is_success:
             return response.content
         kinds = {403: RefusedError, 410: UnwantedError, 426: RefusedError}
-        detail = response.json().get("detail", f"The coordinator failed with status {response.status_code}.")
+        try:
+            detail = response.json()["detail"]
+        except (KeyError, RecursionError, TypeError, ValueError):
+            detail = f"The coordinator failed with status {response.status_code}."
         raise kinds.get(response.status_code, LinkError)(_printable(str(detail)))
+
+    def _watch_certificate(self, response: httpx.Response) -> None:
+        """Looks once at each connection, and warns once a day."""
+        stream = response.extensions["network_stream"]
+        if stream is self._stream:
+            return
+        self._stream = stream
+        certificate = x509.load_der_x509_certificate(stream.get_extra_info("ssl_object").getpeercert(True))
+        self.expires, before = certificate.not_valid_after_utc, self.warning
+        left = self.expires - datetime.now(UTC)
+        self.warning = (
+            f"The coordinator's certificate expires in {left.days} days, on {minute(self.expires)}. "
+            "Tell the coordinator, whose log says why it is not being renewed."
+        ) * (left < WARN_AHEAD)
+        if self.warning and self.warning != before:
+            logging.getLogger("thyrofed").warning("%s", self.warning)
 
     def _explain(self, error: httpx.TransportError) -> str:
         dialled = f"the proxy {self.proxy}" if self.proxy else self.address

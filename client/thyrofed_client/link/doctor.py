@@ -1,6 +1,7 @@
 """`site doctor`: what stands between a site and its work."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,12 @@ def link_findings(name: str, state: Path, lock: Path) -> Iterator[Finding]:
     route = f"through the proxy {connection.proxy}" if connection.proxy else "directly"
     yield Finding("link", "ok", f"{connection.address} answers {route}, and accepts this site's key.")
     yield Finding("version", "ok", f"{__version__} here, {connection.version} at the coordinator.")
+    if connection.warning:
+        yield Finding("TLS", "warning", connection.warning)
+    else:
+        yield Finding(
+            "TLS", "ok", f"The coordinator's certificate is valid until {connection.expires:%Y-%m-%d}."
+        )
     behind_s = connection.clock_offset.total_seconds()
     if abs(behind_s) < SKEW_S:
         yield Finding("clock", "ok", "It agrees with the coordinator's.")
@@ -49,9 +56,14 @@ def link_findings(name: str, state: Path, lock: Path) -> Iterator[Finding]:
 def disk_finding(check: str, folder: Path) -> Finding:
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     free_gb = shutil.disk_usage(existing).free / 1e9
-    return Finding(
-        check, "ok" if free_gb >= LOW_DISK_GB else "warning", f"{free_gb:.1f} GB free for {folder}."
-    )
+    try:
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as probe:
+            probe.write(bytes(2**16))
+    except OSError as error:
+        return Finding(check, "failed", f"Nothing can be written in {existing}: {error.strerror}.")
+    if free_gb < LOW_DISK_GB:
+        return Finding(check, "warning", f"Only {free_gb:.1f} GB is free for {folder}.")
+    return Finding(check, "ok", f"{free_gb:.1f} GB is free for {folder}.")
 
 
 def codec_finding() -> Finding:

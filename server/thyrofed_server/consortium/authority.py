@@ -1,5 +1,6 @@
 """The consortium's own certificate authority. Sites trust it and no other."""
 
+import logging
 import secrets
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +14,7 @@ from thyrofed.invitation import Coordinator, ip_address, private_pem
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 SERVER_LIFE = timedelta(days=90)
+_WARN_AHEAD = timedelta(days=365)
 _SLOW_CLOCKS = timedelta(days=2)  # a certificate made just now must suit a site whose clock is behind
 
 
@@ -67,11 +69,17 @@ def server_credentials(coordinator: Coordinator, authority_key: bytes) -> bytes:
         signer = None
     if not isinstance(signer, ec.EllipticCurvePrivateKey) or signer.public_key() != authority.public_key():
         raise ThyrofedError("authority.key is not this consortium's key. Restore it from a backup.")
+    left = authority.not_valid_after_utc - datetime.now(UTC)
+    if left < _WARN_AHEAD:
+        logging.getLogger("thyrofed").warning(
+            "The certificate authority expires in %d days. Invite the sites to a new consortium.",
+            left.days,
+        )
     key = ec.generate_private_key(ec.SECP256R1())
     address = ip_address(coordinator.host)
     host = x509.IPAddress(address) if address else x509.DNSName(coordinator.host)
     certificate = (
-        _draft(_name("thyrofed coordinator"), key, SERVER_LIFE, signs_others=False)
+        _draft(_name("thyrofed coordinator"), key, min(SERVER_LIFE, left), signs_others=False)
         .issuer_name(authority.subject)
         .add_extension(x509.SubjectAlternativeName([host]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)

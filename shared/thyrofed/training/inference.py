@@ -8,6 +8,7 @@ from torch import Tensor
 from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.training.augment import centre
 from thyrofed.training.pictures import Pictures
+from thyrofed.training.pieces import Pieces
 
 BATCH_PIXELS = 32 * 112**2
 
@@ -31,6 +32,9 @@ def features_of(network: ScanNetwork, pictures: Pictures) -> Tensor:
     """(pictures, 2, features), on the CPU. Always in float32: a score must not depend on who computes it."""
     network.eval()
     features = torch.empty(len(pictures), 2, len(network.head))
+    pieces = Pieces()
     for batch in batches(pictures, np.arange(len(pictures))):
-        features[batch] = both_sides(network, pictures, batch).cpu()
+        features[batch] = pieces.attempt(
+            batch, lambda parts: torch.cat([both_sides(network, pictures, part).cpu() for part, _ in parts])
+        )
     return features

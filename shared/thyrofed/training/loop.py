@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from thyrofed.training.hardware import Hardware
+from thyrofed.training.pieces import Pieces
 
 Batch = TypeVar("Batch")
 Groups = Sequence[tuple[Sequence[Tensor], float]]  # parameters, and their learning rate
@@ -55,6 +56,7 @@ def optimise(
     """One step of fused AdamW for each batch; returns the mean loss.
 
     `loss_of` runs in mixed precision where the hardware gains from it. Biases and other vectors do not decay.
+    It must be a mean over its batch: an array that does not fit in memory is given to it again in pieces.
     """
     optimiser = torch.optim.AdamW(
         [
@@ -69,15 +71,23 @@ def optimise(
         fused=True,
     )
     full_rates = [group["lr"] for group in optimiser.param_groups]
-    scaler, losses = hardware.scaler(), []
+    scaler, losses, pieces = hardware.scaler(), [], Pieces()
+
+    def backward(parts: Sequence[tuple[Batch, float]]) -> Tensor:
+        optimiser.zero_grad()  # of an attempt that ran out of memory
+        total = []
+        for part, share in parts:
+            with hardware.autocast():
+                loss = loss_of(part) * share
+            scaler.scale(loss).backward()
+            total.append(loss.detach())  # left on the device: reading each would stall a GPU
+        return torch.stack(total).sum()
+
     for step, batch in enumerate(batches):
         for group, rate in zip(optimiser.param_groups, full_rates, strict=True):
             group["lr"] = rate * schedule(step / len(batches)) * min(1, (step + 1) / WARM_UP_STEPS)
-        with hardware.autocast():
-            loss = loss_of(batch)
-        scaler.scale(loss).backward()
+        losses.append(pieces.attempt(batch, backward))
         scaler.step(optimiser)
         scaler.update()
         optimiser.zero_grad()
-        losses.append(loss.detach())  # left on the device: reading each would stall a GPU
     return float(torch.stack(losses).mean())
