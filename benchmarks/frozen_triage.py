@@ -1,6 +1,7 @@
 """Measures frozen-triage through the command line: python benchmarks/frozen_triage.py DATA OUT [PART...]
 
 DATA holds slides/colon_tiles. The parts are `colon`, `tiling` and `huge`; the last two use the first's model.
+Run `huge` by itself: a command's peak memory counts this process's too.
 """
 
 import csv

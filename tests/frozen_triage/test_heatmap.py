@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.slide_damage import break_tiles
 from thyrofed.blobs import Blob
 from thyrofed.readers.slides import specimen as specimens
 from thyrofed.readers.slides.slide import Reader, open_slide
@@ -54,3 +55,12 @@ def test_a_slide_past_the_size_limit_gets_coarser_cells(specimen, monkeypatch):
     coarse = heatmap_of(specimen, segment, 2, LARGE["narrow"])
     assert (fine.cell_mm, coarse.cell_mm) == (0.016, 0.064)
     assert int(coarse.heat.sum()) * 16 == pytest.approx(int(fine.heat.sum()), rel=0.03)
+
+
+def test_a_lost_tile_counts_even_where_no_window_reaches_it(tmp_path):
+    picture = Image.new("RGB", (1024, 256), GLASS)
+    picture.paste((200, 110, 170), (0, 0, 200, 200))
+    write_slide(tmp_path / "a.tiff", picture, 2, downsamples=[1])
+    break_tiles(tmp_path / "a.tiff", 0, [3])
+    specimen = look_over(open_slide(tmp_path / "a.tiff")).specimen
+    assert heatmap_of(specimen, Segmenter(Options()), 2, LARGE["narrow"]).lost_tiles == 1

@@ -32,7 +32,9 @@ def test_a_stated_resolution_comes_before_the_sites(slide_file):
 
 
 def test_unscanned_areas_are_glass_and_no_part_of_the_threshold(tmp_path, square):
-    tiles = [tile if number in (0, 5, 6, 9, 10, 15) else b"" for number, tile in enumerate(jpeg_tiles(square))]
+    tiles = [
+        tile if number in (0, 5, 6, 9, 10, 15) else b"" for number, tile in enumerate(jpeg_tiles(square))
+    ]
     write_levels(tmp_path / "sparse.tiff", [(square.size, iter(tiles))], 2.0)
     pixels, _ = read(tmp_path / "sparse.tiff", 0, 0, 128, 128, 8)
     assert pixels[5, 60].tolist() == [255, 255, 255, 0]
@@ -86,7 +88,7 @@ def test_a_corrupt_tile_of_a_coarse_level_is_filled_in_from_a_finer(slide_file):
     path = slide_file()
     break_tiles(path, 1, [0])
     overview = look_over(open_slide(path))
-    assert (overview.damaged_tiles, overview.lost_tiles) == (1, 0)
+    assert (overview.damaged_tiles, overview.specimen.lost_tiles) == (1, 0)
     assert overview.specimen.tissue.mean() == pytest.approx(0.25, abs=0.02)
 
 

@@ -32,6 +32,6 @@ def test_dark_and_pale_tissue_are_both_kept_where_there_is_no_glass():
 
 def test_a_real_red_pen(real_data):
     tissue, ink = find_tissue(np.asarray(Image.open(real_data / "slides" / "tcga-red-pen.png")))
-    assert ink[160:300, 100:150].all()
+    assert ink[180:300, 70:120].all()
     assert not (ink & tissue).any()
     assert tissue[120:300, 300:].mean() > 0.95

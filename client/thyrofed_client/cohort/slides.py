@@ -69,7 +69,12 @@ class SlideImaging(Imaging):
             "thumbnail": np.asarray(overview.picture(THUMBNAIL_PX, specimen.lesion)),
         }
         return Decoded(
-            {"slide": facts, "step": specimen.step, "lesion": (outline and _hash(outline)) or None},
+            {
+                "slide": facts,
+                "step": specimen.step,
+                "lost": specimen.lost_tiles,
+                "lesion": _hash(outline) if outline else None,
+            },
             arrays,
             [_hash(overview.pixels.tobytes())],
             notes_on(overview),
@@ -114,4 +119,6 @@ def _specimen(entry: Entry, image: Decoded) -> Specimen:
     lesion = (
         polygons_of(shapely.from_wkb(image.arrays["lesion"].tobytes())) if image.facts["lesion"] else None
     )
-    return Specimen(Slide(entry.image, **facts), image.facts["step"], image.arrays["tissue"], lesion)
+    return Specimen(
+        Slide(entry.image, **facts), image.facts["step"], image.arrays["tissue"], lesion, image.facts["lost"]
+    )

@@ -54,8 +54,9 @@ def predict(
 
 
 def _with_pictures_saved(row: dict[str, Any], stem: Path) -> dict[str, Any]:
-    """A cell of bytes is a PNG of a patient: it becomes a private file, and the cell its path."""
-    paths = {key: stem.with_name(f"{stem.name}-{key}.png") for key in row if isinstance(row[key], bytes)}
+    """A cell of bytes is a patient's picture or outlines: it becomes a private file, and the cell its path."""
+    names = {key: "lesions.geojson" if key == "geojson" else f"{key}.png" for key in row}
+    paths = {key: stem.with_name(f"{stem.name}-{names[key]}") for key in row if isinstance(row[key], bytes)}
     for key, path in paths.items():
         write_atomically(path, row[key], private=True)
     return row | paths

@@ -20,7 +20,8 @@ def _block(before: int, after: int) -> nn.Sequential:
 
 
 def local_contrast(images: Tensor) -> Tensor:
-    """Each channel less its mean over 8 px, divided by the green channel's spread over 40 px.
+    """Four channels: each colour less its mean over 8 px, in units of the green's spread over 40 px; and that
+    mean of the green against its mean over 56 px.
 
     It takes out most of a laboratory's stain, and leaves the texture. Unlike a normalisation of the whole
     picture, it gives the same result in a window of any size.
@@ -29,10 +30,14 @@ def local_contrast(images: Tensor) -> Tensor:
     def enlarged(maps: Tensor) -> Tensor:
         return functional.interpolate(maps, scale_factor=8, mode="bilinear")
 
-    detail = images - enlarged(functional.avg_pool2d(images, 8))
-    energy = functional.avg_pool2d(detail[:, 1:2].square(), 8)
-    spread = functional.avg_pool2d(energy, 5, 1, 2, count_include_pad=False).sqrt()
-    return detail.div_(enlarged(spread + 0.02))
+    def around(maps: Tensor, side: int) -> Tensor:
+        return functional.avg_pool2d(maps, side, 1, side // 2, count_include_pad=False)
+
+    means = functional.avg_pool2d(images, 8)
+    detail, tone = images - enlarged(means), around(means[:, 1:2], 7)
+    spread = around(functional.avg_pool2d(detail[:, 1:2].square(), 8), 5).sqrt()
+    parts = [detail.div_(enlarged(spread + 0.02)), enlarged(2 * (means[:, 1:2] - tone) / (tone + 0.1))]
+    return torch.cat(parts, 1).contiguous(memory_format=torch.channels_last)
 
 
 class UNet(nn.Module):
@@ -47,7 +52,7 @@ class UNet(nn.Module):
         self.stem = stem
         first = _block(3, widths[0])
         if stem > 1:
-            first[0] = _layer(3, widths[0], 2 * stem, stem)
+            first[0] = _layer(4, widths[0], 2 * stem, stem)
         self.down = nn.ModuleList([first, *(_block(a, b) for a, b in pairwise(widths))])
         rising = list(pairwise(reversed(widths)))
         self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1, bias=False) for a, b in rising)

@@ -10,22 +10,8 @@ from thyrofed.readers import tables
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 # What lies among the images of an export. Any other file is tried, so none is passed over in silence.
 _COMPANIONS = tables.SUFFIXES | {
-    *(
-        ".xml",
-        ".json",
-        ".geojson",
-        ".yaml",
-        ".yml",
-        ".md",
-        ".pdf",
-        ".doc",
-        ".docx",
-        ".htm",
-        ".html",
-        ".css",
-        ".js",
-    ),
-    *(".db", ".ini", ".inf", ".exe", ".dll", ".log", ".cache"),
+    *(".xml", ".json", ".yaml", ".yml", ".md", ".pdf", ".doc", ".docx", ".htm", ".html", ".css", ".js"),
+    *(".geojson", ".db", ".ini", ".inf", ".exe", ".dll", ".log", ".cache"),
 }
 _ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels", "masks")
 _IMAGE_FOLDERS = ("jpegimages", "images", "image", "img")

@@ -76,7 +76,7 @@ def blob(centre: Sequence[float], radius: float, rng: np.random.Generator) -> Po
 
 def section(side_px: int, radii: Sequence[float], rng: np.random.Generator) -> tuple[Polygon, Polygon]:
     """The outline of a section, and of a lesion in it with a radius between those shares of the section's."""
-    radius, share = 0.4 * side_px, rng.uniform(*radii)
+    radius, share = 0.4 * side_px, rng.uniform(radii[0], radii[1])
     tissue = blob((side_px / 2, side_px / 2), radius, rng)
     lesion = (
         blob(side_px / 2 + rng.uniform(-0.5, 0.5, 2) * (1 - share) * radius, share * radius, rng) & tissue
@@ -109,7 +109,7 @@ def texture(kind: str, laboratory: Laboratory, side_px: int, rng: np.random.Gene
         follicle = np.where(distance < reach - 2, (0, rng.uniform(0.25, 0.5)), (0.7, stroma))
         dyes[window] = np.where(distance < reach, follicle, dyes[window])
     dyes *= rng.uniform(0.8, 1.2, 2) * rng.uniform(0.8, 1.2, dyes.shape)
-    pixels = (GLASS * np.exp(-dyes @ [laboratory.haematoxylin, laboratory.eosin])).astype(np.uint8)
+    pixels = np.multiply(GLASS, np.exp(-dyes @ [laboratory.haematoxylin, laboratory.eosin])).astype(np.uint8)
     return Image.fromarray(np.pad(pixels, [(0, side_px - TILE_PX)] * 2 + [(0, 0)], "wrap"))
 
 

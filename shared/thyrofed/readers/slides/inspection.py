@@ -61,9 +61,7 @@ def notes_on(overview: Overview) -> list[tuple[str, str]]:
     if overview.ink.sum() > 0.02 * overview.specimen.tissue.sum():
         notes.append(("It has pen marks, and tissue under them is left out.", "Clean it and scan it again."))
     if overview.damaged_tiles:
-        cause = (
-            f"Damaged tiles: {overview.damaged_tiles}, of which {overview.lost_tiles} cannot be filled in."
-        )
+        cause = f"Damaged tiles: {overview.damaged_tiles}, of which {overview.specimen.lost_tiles} are lost."
         notes.append((cause, "Copy or scan the slide again."))
     return notes
 

@@ -124,7 +124,7 @@ class Reader:
         for y, x in product(range(0, height, side), range(0, width, side)):
             block = pixels[y : y + side, x : x + side]
             corner = np.add(self._slide.corner, np.multiply((left + x, top + y), step))
-            block[:] = self._resized(level, corner, (block.shape[1], block.shape[0]), step)
+            block[:] = np.asarray(self._resized(level, corner, (block.shape[1], block.shape[0]), step))
         return pixels
 
     def _resized(

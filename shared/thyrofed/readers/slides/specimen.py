@@ -32,6 +32,7 @@ class Specimen:
     step: float  # the slide's pixels across one of the overview's
     bits: NDArray[np.uint8]  # `tissue`, packed, since a site holds a thousand
     lesion: MultiPolygon | None = None  # None where nothing is annotated
+    lost_tiles: int = 0  # they look like glass in `tissue`
 
     @property
     def tissue(self) -> Mask:
@@ -73,7 +74,6 @@ class Overview:
     pixels: NDArray[np.uint8]  # (height, width, 3)
     ink: Mask
     damaged_tiles: int
-    lost_tiles: int
 
     def picture(self, longest_px: int, lesion: MultiPolygon | None) -> Image.Image:
         """Tissue outlined in green, ink in blue and the lesion in yellow."""
@@ -117,8 +117,8 @@ def look_over(slide: Slide, step: float | None = None) -> Overview:
     with Reader(slide) as reader:
         pixels = reader.read(0, 0, columns, rows, step)
     tissue, ink = find_tissue(pixels)
-    specimen = Specimen(slide, step, np.packbits(tissue, axis=1))
-    return Overview(specimen, pixels[..., :3], ink, len(reader.damaged), len(reader.lost))
+    specimen = Specimen(slide, step, np.packbits(tissue, axis=1), lost_tiles=len(reader.lost))
+    return Overview(specimen, pixels[..., :3], ink, len(reader.damaged))
 
 
 def paint(

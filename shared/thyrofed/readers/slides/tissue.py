@@ -20,7 +20,7 @@ def find_ink(pixels: NDArray[np.uint8]) -> Mask:
     black = (brightest < 45) | ((brightest < 140) & (brightest - green < 12))
     green_or_blue = (green > red + 25) | ((blue > red + 90) & (green >= red))
     pure_red = (3 * green < red) & (3 * blue < red)
-    strokes = ndimage.binary_opening(black | green_or_blue | pure_red, np.ones((2, 2)))
+    strokes = ndimage.binary_opening(black | green_or_blue | pure_red, np.ones((2, 2), bool))
     # Faint red looks like blood, so it counts only where it touches a stroke.
     faint_red = (red > green + 30) & (10 * (blue - green) < red - green)
     strokes = ndimage.binary_propagation(strokes, mask=strokes | faint_red)

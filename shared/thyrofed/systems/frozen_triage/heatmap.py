@@ -70,7 +70,9 @@ def heatmap_of(specimen: Specimen, segment: Segment, mpp: float, tiling: Tiling)
             core = heat[top:bottom, left:right]
             found = segment(coming.pop(0).result(), cell)[0, halo:, halo:]
             core[:] = np.rint(255 * found[: core.shape[0], : core.shape[1]])
-    return Heatmap(heat * tissue, tissue, cell * step, cell * mpp / 1000, len(reader.lost))
+    return Heatmap(
+        heat * tissue, tissue, cell * step, cell * mpp / 1000, max(len(reader.lost), specimen.lost_tiles)
+    )
 
 
 def _windows(tissue: Mask, tiling: Tiling, cell: int) -> Iterator[Window]:

@@ -67,7 +67,7 @@ def _row(model: Model, examiner: Examiner, path: Path, values: Mapping[str, str]
         "tissue_mm2": round(heatmap.tissue.sum() * heatmap.cell_mm**2, 3),
         "lost_tiles": finding.lost_tiles,
         "heatmap": _overlay(overview, heatmap, in_px),
-        "geojson": _geojson(in_px.geoms, lesions),
+        "geojson": _geojson(list(in_px.geoms), lesions),
     }
 
 

@@ -14,6 +14,7 @@ from thyrofed.query import Query, SiteView
 from thyrofed.readers.slides.cells import COMMON
 from thyrofed.sections import Cell, Section
 from thyrofed.stats.auc import Area, Floats
+from thyrofed.stats.normal import Interval
 from thyrofed.stats.proportions import wilson
 from thyrofed.systems.frozen_triage.forests import Forests
 from thyrofed.systems.frozen_triage.patches import enough, is_common
@@ -37,14 +38,16 @@ def _on_common(kind: Any) -> type[Query]:
             common = np.array([is_common(case) for case in site.cases])
             cases = enough(site, [case for case in site.cases if is_common(case)])
             if not cases:
-                return np.zeros_like(super().answer(site))
+                return np.zeros(np.shape(super().answer(site)))
             scores = {model.digest: site.scores(model)[common] for model in self.models}
             return np.asarray(super().answer(replace(site, cases=cases, _kept=dict(scores))))
 
     return OnCommon
 
 
-ON_COMMON = {kind: _on_common(kind) for kind in (ScoreHistogram, ClassCounts, ErrorSums, SiteFigures)}
+ON_COMMON: dict[type[Query], type[Query]] = {
+    kind: _on_common(kind) for kind in (ScoreHistogram, ClassCounts, ErrorSums, SiteFigures)
+}
 
 
 def _area(fed: Federation, model: Model, group: Judged) -> Area | None:
@@ -58,20 +61,22 @@ def _area(fed: Federation, model: Model, group: Judged) -> Area | None:
     return found[0].area if found and found[0].patients else None
 
 
+def _between(interval: Interval | None) -> str | None:
+    return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else None
+
+
 def _auc_row(name: str, area: Area | None) -> tuple[Cell, ...]:
-    interval = area and area.interval
-    return name, area and area.auc, interval and f"{interval[0]:.3f} to {interval[1]:.3f}", ""
+    return (name, area.auc, _between(area.interval), "") if area else (name, None, None, "")
 
 
 def _share_row(name: str, part: int, whole: int) -> tuple[Cell, ...]:
     if not whole:
         return name, None, None, "0 of 0"
-    low, high = wilson(part / whole, whole)
-    return name, part / whole, f"{low:.3f} to {high:.3f}", f"{part} of {whole}"
+    return name, part / whole, _between(wilson(part / whole, whole)), f"{part} of {whole}"
 
 
 def _name(own: Tally) -> str:
-    return " and ".join(kind or "not stated" for kind in own.kinds)
+    return " + ".join(kind or "not stated" for kind in own.kinds)
 
 
 def result_sections(fed: Federation, model: Model, group: Judged) -> list[Section]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -40,9 +41,10 @@ class Segmenter:
         rng, size, before = np.random.default_rng(seed), training.batch_size, self.flat.read()
         each = max(training.patches, math.ceil(training.steps * size / len(cases)))
         patches = _shuffled(cases, each, Sampler(self._mpp, training.patch_px, self._network.stem), rng)
+        patch = lru_cache(2 * size)(lambda _: next(patches))  # a batch that did not fit is asked for again
 
-        def loss_of(count: int) -> Tensor:
-            drawn = [next(patches) for _ in range(count)]
+        def loss_of(batch: NDArray[np.intp]) -> Tensor:
+            drawn = [patch(place) for place in batch.tolist()]
             pixels, truth = (
                 torch.from_numpy(np.stack(part)).to(self._hardware.device)
                 for part in zip(*drawn, strict=True)
@@ -54,7 +56,7 @@ class Segmenter:
         total = each * len(cases)
         loss = optimise(
             [(list(self._network.parameters()), training.rate)],
-            [len(batch) for batch in np.array_split(np.arange(total), math.ceil(total / size))],
+            np.array_split(np.arange(total), math.ceil(total / size)),
             loss_of,
             schedule=lambda done: training.decay ** ((number + done) / training.rounds),
             hardware=self._hardware,
@@ -78,7 +80,9 @@ def _shuffled(
 
 def _darkness(pixels: Tensor) -> Tensor:
     """Glass is 0, and so is the convolutions' padding."""
-    return pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.channels_last).div_(-255).add_(1)
+    return (
+        pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).div_(-255).add_(1)
+    )
 
 
 def _restained(darkness: Tensor, jitter: float, rng: np.random.Generator) -> Tensor:
@@ -88,6 +92,6 @@ def _restained(darkness: Tensor, jitter: float, rng: np.random.Generator) -> Ten
     count = len(darkness)
     mixing = np.eye(3) + rng.uniform(-1, 1, (count, 3, 3)) * jitter / 2
     mixing *= np.exp(rng.uniform(-2, 2, (count, 1, 1)) * jitter)
-    log_light = (1.004 - darkness.permute(0, 2, 3, 1)).log()
-    mixed = (log_light.flatten(1, 2) @ torch.from_numpy(mixing).to(log_light)).view_as(log_light)
-    return (1.004 - mixed.float().clamp_(max=0.004).exp_()).permute(0, 3, 1, 2)
+    log_light = (1.004 - darkness).log().flatten(2)
+    mixed = torch.from_numpy(mixing).to(log_light) @ log_light
+    return 1.004 - mixed.float().clamp_(max=0.004).exp_().view_as(darkness)

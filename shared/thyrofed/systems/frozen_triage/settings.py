@@ -37,7 +37,7 @@ class Training(Strict):
     steps: int = Field(default=30, ge=1, le=1000)  # a site with few slides draws more, to take this many
     patch_px: int = Field(default=128, ge=64, le=512, multiple_of=32)
     batch_size: int = Field(default=8, ge=2, le=1024)
-    rate: float = Field(default=0.01, gt=0, le=1)
+    rate: float = Field(default=0.006, gt=0, le=1)
     decay: float = Field(default=0.1, gt=0, le=1)  # the share of the rate that is left at the end
     stain_jitter: float = Field(default=0.25, ge=0, le=1)
 
@@ -60,6 +60,7 @@ def resolve(study: Study) -> tuple[Options, Training]:
             "steps": 1,
             "patch_px": 256,
             "batch_size": 32,
+            "rate": 0.01,
             "stain_jitter": 0,
         }
     return (
