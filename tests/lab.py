@@ -13,7 +13,7 @@ from thyrofed_client.node import client_app
 from thyrofed_client.site import load_site
 from thyrofed_server.app import Job, Member, server_app
 from thyrofed_server.results import load_results
-from thyrofed_sim.grid import InProcessGrid, context_of
+from thyrofed_sim.grid import InProcessGrid
 
 MARKER = "QXZMARKER"
 RUN = "0" * 32
@@ -95,7 +95,7 @@ class Lab(InProcessGrid):
     def conduct(self, study, out):
         members = {name: Member(node, self.gates[name].identity) for name, node in self.nodes.items()}
         server_app(Job(study, out, members, receipts=self.files["a"].with_name("receipts.json")))(
-            self, context_of(1)
+            self, self.context
         )
         return load_results(out)
 

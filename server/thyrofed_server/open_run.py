@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from thyrofed.blobs import Blob
 from thyrofed.federation import TooFewPatients
 from thyrofed.masking.masks import threshold
-from thyrofed.protocol import Ask, Opened
+from thyrofed.protocol import Ask, Close, Closed, Deliver, Delivered, Opened, Spent
 from thyrofed.query import Group, Query
 from thyrofed.study import Study
 from thyrofed_server.exchange import Exchange
@@ -49,3 +53,21 @@ class OpenRun:
         away = set(absent) - self.exchange.online() if absent else set()
         invited = tuple(name for name in sites if name not in away)
         return Attendance(invited if len(invited) >= need else sites, need, self.study.deadline_s)
+
+    def close(self) -> dict[str, Spent]:
+        """What a private run has cost each site."""
+        quorum, requests = self.quorum_of(tuple(self.opened)), dict.fromkeys(self.opened, Close(run=self.id))
+        replies = self.exchange.ask(requests, Closed, quorum.need, quorum.deadline_s)
+        return {name: reply.spent for name, reply in replies if reply.spent}
+
+    def deliver(self, out: Path) -> None:
+        """Hand the finished model and report to the sites that are online."""
+        paths = [out / name for name in ("report.html", "results.json", "results.csv")]
+        paths += [*out.glob("model/**/model.json"), *out.glob("model/**/weights.safetensors")]
+        files = {path.relative_to(out).as_posix(): Blob(np.fromfile(path, np.uint8)) for path in paths}
+        requests = dict.fromkeys(self.exchange.online(), Deliver(run=self.id, files=files))
+        reached = dict(self.exchange.ask(requests, Delivered, 1, self.study.deadline_s))
+        for name in sorted(self.opened.keys() - reached.keys()):
+            self.progress.say(
+                f"{name} is away. Once it is back, `thyrofed server resume` sends it the model and report."
+            )

@@ -14,9 +14,11 @@ from thyrofed.files import write_atomically
 from thyrofed.protocol import make_id
 from thyrofed.systems.base import System
 from thyrofed_client import database
+from thyrofed_client.accounting import Charge
 from thyrofed_client.cohort import load_cohort
 from thyrofed_client.gate import Gate, Rehearsal
 from thyrofed_client.ledger import Ledger
+from thyrofed_client.patients import readable
 from thyrofed_client.site import Policy, Site
 
 
@@ -33,14 +35,12 @@ class SimulatedSites:
             self._pin(name, resuming)
 
     def gate(self, name: str) -> Gate:
-        site = self._sites[name]
-        gate = self._gate(
-            site.model_copy(update={"state": self._scratch(name) / "state"}), self._cohorts[name]
-        )
+        site, marks, charges = self._sites[name], {}, []
         if (site.state / database.FILE).exists():
             with closing(database.Database(site.state)) as real:
-                Ledger(gate.database).inherit(Ledger(real).marks(), Ledger(real).charges())
-        return gate
+                marks, charges = Ledger(real).marks(), Ledger(real).charges()
+        scratch = site.model_copy(update={"state": self._scratch(name) / "state"})
+        return self._gate(scratch, self._cohorts[name], marks, charges)
 
     def pooled_gate(self, run: str, names: Sequence[str]) -> Gate:
         """One site with the patients of all, who stay protected if they are at home."""
@@ -58,9 +58,9 @@ class SimulatedSites:
             if gate.site.name in names
             for patient, protected in Ledger(gate.database).marks().items()
         }
-        gate = self._gate(self._sites[names[0]].model_copy(update=changes), Cohort(cases, patients))
-        Ledger(gate.database).mark(marks)
-        return gate
+        return self._gate(
+            self._sites[names[0]].model_copy(update=changes), Cohort(cases, patients), marks, []
+        )
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -70,24 +70,29 @@ class SimulatedSites:
         handler.setLevel(logging.ERROR)
         log = logging.getLogger("thyrofed")
         log.addHandler(handler)
+        log.propagate = False  # Opacus gives the root logger a handler
         try:
             yield
         except ThyrofedError as error:
             raise type(error)(f"{error} See {path}.") if handler.stream else error from None
         finally:
             log.removeHandler(handler)
+            log.propagate = True
             handler.close()
             for gate in self._gates:
                 gate.database.close()
         for name in self._sites:
             shutil.rmtree(self._scratch(name) / "state")
 
-    def _gate(self, site: Site, cohort: Cohort) -> Gate:
-        self._gates.append(Gate(site, Rehearsal(cohort, self._training_cases)))
+    def _gate(self, site: Site, cohort: Cohort, marks: Mapping[str, bool], charges: list[Charge]) -> Gate:
+        gate = Gate(site, Rehearsal(cohort, self._training_cases))
+        self._gates.append(gate)
+        Ledger(gate.database).inherit(marks, charges)
         if not self._system.study.privacy:
-            usable = (case for case in cohort.cases if case.split == "train" and self._system.usable(case))
-            self._training_cases[site.name] = list(usable)
-        return self._gates[-1]
+            protected = dict.fromkeys(cohort.patients, False) | dict(marks)
+            groups = readable(cohort, self._system, protected, noised_training=False)
+            self._training_cases[site.name] = groups["train"]
+        return gate
 
     def _scratch(self, name: str) -> Path:
         return self._sites[name].state / "simulations" / self._run

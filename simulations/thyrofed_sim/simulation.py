@@ -13,20 +13,18 @@ from thyrofed_client.site import Site, load_site
 from thyrofed_server.app import Job, Member, server_app
 from thyrofed_server.journal import Journal
 from thyrofed_server.results import Results, load_results
-from thyrofed_sim.grid import InProcessGrid, context_of
+from thyrofed_sim.grid import InProcessGrid
 from thyrofed_sim.rehearsal import SimulatedSites
 
 
-def simulate(
-    study: Study, site_files: Sequence[Path], out: Path, grid: InProcessGrid | None = None
-) -> Results:
+def simulate(study: Study, site_files: Sequence[Path], out: Path) -> Results:
     """Run the study, or resume it if `out` holds a part of it, and write the report."""
     sites = _load_sites(site_files)
     system = system_for(study.model_copy(update={"sites": taking_part(study, sites)}))
-    study, nodes, journal = system.study, grid or InProcessGrid(), Journal(out, system.study)
+    study, grid, journal = system.study, InProcessGrid(), Journal(out, system.study)
 
     def start(gate: Gate) -> Member:
-        return Member(nodes.add(client_app(gate)), gate.identity)
+        return Member(grid.add(client_app(gate)), gate.identity)
 
     with journal.opened():
         run, resuming = journal.manifest.run, bool(journal.manifest.opened)
@@ -40,7 +38,7 @@ def simulate(
                 pool=lambda pooled_run, names: start(simulated.pooled_gate(pooled_run, names)),
                 journal=journal,
             )
-            server_app(job)(nodes, context_of(1))
+            server_app(job)(grid, grid.context)
     return load_results(out)
 
 

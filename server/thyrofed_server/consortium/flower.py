@@ -1,4 +1,4 @@
-"""Everything that the coordinator takes from Flower's private modules, which change with each release."""
+"""What the server takes from Flower's private modules, which change with each release."""
 
 import os
 from typing import TYPE_CHECKING
@@ -37,8 +37,6 @@ from flwr.supercore.constant import (
 )
 from flwr.supercore.primitives.asymmetric import bytes_to_public_key, verify_signature
 from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -72,8 +70,6 @@ __all__ = [
     "PushMessagesRequest",
     "PushObjectRequest",
     "PushObjectResponse",
-    "Run",
-    "TaskIdentity",
     "TaskType",
     "bytes_to_public_key",
     "superlink_app",

@@ -1,14 +1,12 @@
 """The Flower Grid of a real run. `server run` is the ServerApp, and uses the SuperLink's Runtime routes."""
 
 import json
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-from flwr.app import Context, Message, RecordDict
-from flwr.serverapp import Grid
+from flwr.app import Message
 
 from thyrofed.errors import ThyrofedError
 from thyrofed.parcel import Parcel, unpack
@@ -16,6 +14,7 @@ from thyrofed.transport import MAX_MESSAGE_BYTES, post
 from thyrofed_server.consortium import flower
 from thyrofed_server.consortium.control import local_client, raise_refusal
 from thyrofed_server.consortium.folder import Consortium
+from thyrofed_server.grid import BaseGrid
 
 _SUPERLINK = flower.Node(node_id=flower.SUPERLINK_NODE_ID)
 _GONE = "The server has gone."
@@ -26,19 +25,15 @@ class RunEndedError(ThyrofedError):
     """The server ended the run, or has gone."""
 
 
-class LinkGrid(Grid):
+class LinkGrid(BaseGrid):
     def __init__(self, client: httpx.Client, held: Iterator[str]) -> None:
         """`held` is the response that keeps the run open."""
         begun = json.loads(next(held))
+        super().__init__(begun["run_id"], begun["task_id"])
         self._client = client
         self._held = held
         self._headers = {"content-type": flower.PROTOBUF_MEDIA_TYPE, flower.TASK_TOKEN_HEADER: begun["token"]}
-        self._run = flower.Run.create_empty(begun["run_id"])
         self.nodes: dict[str, int] = begun["nodes"]
-        self.context = Context(begun["run_id"], flower.SUPERLINK_NODE_ID, {}, RecordDict(), {})
-        flower.TaskIdentity.run_id = begun["run_id"]
-        flower.TaskIdentity.task_id = begun["task_id"]
-        flower.TaskIdentity.node_id = flower.SUPERLINK_NODE_ID
 
     def _call(self, route: str, request: bytes) -> bytes:
         try:
@@ -95,31 +90,6 @@ class LinkGrid(Grid):
         answer = flower.PullAppMessagesResponse.FromString(self._call("pull-messages", request))
         parcels = zip(answer.messages_list, answer.message_object_trees, strict=True)
         return [unpack(envelope, tree, self._fetch) for envelope, tree in parcels]
-
-    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
-        waiting, replies, began = set(self.push_messages(messages)), [], time.monotonic()
-        while waiting and (timeout is None or time.monotonic() - began < timeout):
-            for reply in self.pull_messages(waiting):
-                waiting.discard(reply.metadata.reply_to_message_id)
-                replies.append(reply)
-        return replies
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
-
-    def set_run(self, run: flower.Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> flower.Run:
-        return self._run
 
 
 @contextmanager
