@@ -3,7 +3,6 @@
 python benchmarks/dvt.py reading OUT      time and memory for 250, 500 and 1,000 slices of 512 x 512
 python benchmarks/dvt.py demo OUT         the demo, and its held-out center's figures
 python benchmarks/dvt.py shuffled OUT     the same, with the training sites' labels shuffled
-python benchmarks/dvt.py ablation OUT     the same, beside risk networks with one transfer and with none
 """
 
 import csv
@@ -69,14 +68,6 @@ def shuffled(out: Path) -> None:
     _print_held_out(out / "shuffled")
 
 
-def ablation(out: Path) -> None:
-    from thyrofed_sim.commands.demo import lay_out
-
-    more = ("--set", "options.comparisons=[imagenet-only, no-transfer]", "--out", out / "ablation")
-    print(thyrofed("simulate", out / "study.yaml", *lay_out("dvt", out), *more))
-    _print_held_out(out / "ablation")
-
-
 def _print_held_out(run: Path) -> None:
     results = json.loads((run / "results.json").read_text())
     for each in results["evaluations"]:
@@ -87,7 +78,7 @@ def _print_held_out(run: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (reading, demo, shuffled, ablation)}
+    parts = {part.__name__: part for part in (reading, demo, shuffled)}
     if len(sys.argv) != 3 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     parts[sys.argv[1]](Path(sys.argv[2]))

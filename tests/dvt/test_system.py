@@ -1,5 +1,6 @@
 import csv
 import json
+import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from thyrofed_client.site import load_site
 from thyrofed_sim.phantoms import ct
 from thyrofed_sim.simulation import simulate
 
+STUDIES = Path(__file__).parents[2] / "simulations/studies"
 SMALL = [
     "options={network: test_vit, pretrained: false, depth: 1, size: [32, 64], comparisons: no-transfer}",
     "training={finder_rounds: 3, epochs: 6, rounds: 1, batch_size: 4, finder_rate: 0.001}",
@@ -84,6 +86,20 @@ def test_an_export_gives_a_row_for_each_examination(demo, tmp_path, thyrofed):
     assert "No such file" in rows[-1]["error"]
 
 
+def test_one_hospital_trains_and_another_validates(demo, tmp_path):
+    study = load_study(STUDIES / "dvt-two-hospitals.yaml", [*SMALL, "options.comparisons=[]"])
+    results = simulate(study, sorted(demo.glob("sites/*.yaml")), tmp_path)
+    assert {site for each in results.rounds for site in each.sites} == {"harbor"}
+    assert results.sections[-1].rows[0][:2] == ("hillside", 11)
+
+
+def test_real_series_each_get_a_row_and_a_montage(demo, real_data, tmp_path, thyrofed):
+    with tarfile.open(real_data / "ct/siemens_chest_8mm.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    rows = predicted(thyrofed, demo, tmp_path, tmp_path / "siemens_chest_8mm", *real_data.glob("ct/*.dcm"))
+    assert [Path(row["montage"]).is_file() for row in rows] == [True] * 3
+
+
 def test_one_marked_site_is_not_enough_to_mask_its_update(demo):
     system = system_for(load_study(demo / "study.yaml", SMALL))
     unmarked = [replace(case, ct=replace(case.ct, thyroid=None)) for case in cases_of(demo, "hillside")]
@@ -105,6 +121,6 @@ def test_refusals(study, cause):
 
 
 def test_the_ready_studies_resolve_to_themselves():
-    studies = [load_study(path) for path in (Path(__file__).parents[2] / "simulations/studies").glob("dvt*")]
+    studies = [load_study(path) for path in STUDIES.glob("dvt*")]
     assert len(studies) == 4
     assert all(system_for(study).study.digest == study.digest for study in studies)

@@ -44,7 +44,7 @@ class Volume:
     @property
     def shear_mm(self) -> Floats:
         """(slices, 2): how far down and across each slice starts from the lowest. A tilted gantry does it."""
-        return (self.origins_mm - self.origins_mm[0]) @ (self.steps_mm / self.pixel_mm[:, None]).T
+        return np.asarray((self.origins_mm - self.origins_mm[0]) @ self.steps_mm.T / self.pixel_mm)
 
     @property
     def tilt_degrees(self) -> float:
