@@ -72,7 +72,9 @@ def unpack(envelope: Envelope, tree: ObjectTree, fetch: Callable[[str], bytes]) 
     try:
         message = message_from_proto(envelope)
     except (LookupError, TypeError, ValueError):
-        message = message_from_proto(Envelope(metadata=envelope.metadata, content={}))
+        empty = Envelope(metadata=envelope.metadata)
+        empty.content.SetInParent()
+        message = message_from_proto(empty)
     if tree.children and message.has_content() and is_well_formed(envelope, tree):
         objects = {object_id: fetch(object_id) for object_id in content_ids(tree)}
         try:

@@ -6,7 +6,7 @@ from tests.faults.rig import HUB, Rig, forking
 
 @pytest.fixture
 def context():
-    return forking("opacus.accountants")
+    return forking("opacus.accountants", "pytest")
 
 
 @pytest.fixture

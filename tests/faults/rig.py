@@ -18,6 +18,8 @@ HUB = "hub"
 LIBRARIES = [
     *("flwr.superlink.main", "thyrofed_server.consortium.server", "thyrofed_server.consortium.run"),
     *("thyrofed_client.node", "thyrofed_client.link.process", "thyrofed_sim.simulation"),
+    *("thyrofed_client.card", "thyrofed_client.commands", "thyrofed_server.commands", "tests.faults.launch"),
+    *("httpcore", "anyio._backends._asyncio", "uvicorn.protocols.http.h11_impl", "uvloop"),
 ]
 
 

@@ -146,7 +146,7 @@ def test_a_consortium_comes_back_and_no_revocation_is_undone(rig, thyrofed):
     shutil.rmtree(rig.hub)
     assert "a (joined), b (joined)" in thyrofed("server", "restore", rig.hub, backup).out
     rig.start_server()
-    rig.run(rig.study(1), rig.folder / "run").succeeds()
+    rig.run(rig.study(1, masking=False), rig.folder / "run").succeeds()
 
     thyrofed("server", "revoke", rig.hub, "b")
     assert thyrofed("server", "restore", rig.hub, backup).status == 0

@@ -43,8 +43,8 @@ def test_a_full_disk_at_a_site_and_at_the_coordinator(tmp_path, context):
 
     def trial(rig):
         rig.found([write_site(there, "a"), write_site(tmp_path, "b")])
-        study, out = rig.study(12), here / "run"
-        run = rig.run(study, out).says("2 of 12")
+        study, out = rig.study(20, masking=False), here / "run"
+        run = rig.run(study, out).says(": 2 of 20")
         with full(there) as fill:
             fails(run, "The site a ran out of", meanwhile=fill)
             site = rig.sites["a"].says("The disk is full")
@@ -64,7 +64,7 @@ def test_a_full_disk_at_a_site_and_at_the_coordinator(tmp_path, context):
 
 def test_ctrl_c_and_a_second_start(rig):
     rig.found(rig.tables("ab"))
-    study, out = rig.study(10), rig.folder / "run"
+    study, out = rig.study(10, masking=False), rig.folder / "run"
     run = rig.run(study, out).says("1 of 10")
     os.kill(rig.sites["a"].pid, signal.SIGINT)
     assert rig.sites["a"].says("Stopped.").ends() == 0

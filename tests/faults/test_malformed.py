@@ -13,7 +13,7 @@ from tests.lab import Lab, toy_study, write_site
 from thyrofed import wire
 from thyrofed.blobs import Blob
 from thyrofed.errors import ThyrofedError
-from thyrofed.parcel import Parcel
+from thyrofed.parcel import Envelope, ObjectTree, Parcel, unpack
 from thyrofed.protocol import Advertised, Contribution, Refusal, Reply, Shares
 from thyrofed.refusals import Reason
 from thyrofed_client.link.connection import Connection
@@ -49,8 +49,13 @@ def test_real_processes_outlast_malformed_messages_from_each_other(rig):
             fleet.send(parcel)
         assert [wire.payload_of(reply) for reply in until(lambda: grid.pull_messages(sent))] == [b""]
     rig.start_site("a")
-    rig.run(rig.study(1), rig.folder / "run").succeeds()
+    rig.run(rig.study(1, masking=False), rig.folder / "run").succeeds()
     assert "Traceback" not in rig.server.output
+
+
+def test_an_envelope_with_neither_content_nor_error_arrives_empty():
+    envelope = Envelope(metadata={"message_type": "query", "ttl": 1, "created_at": 1})
+    assert wire.payload_of(unpack(envelope, ObjectTree(), fetch=None)) == b""
 
 
 @pytest.mark.parametrize(

@@ -56,11 +56,11 @@ def test_strangers_used_invitations_other_routes_and_revoked_sites(remote, netwo
 def test_a_study_that_was_altered_after_its_approval_is_not_answered(remote, network):
     remote.found(remote.tables("ab", auto_approve=False), network.addresses[HUB])
     for name, file in remote.files.items():
-        remote.thyrofed(name, "site", "approve", file, remote.study(1), "--yes").succeeds()
-    run = remote.run(remote.study(1, masking=False), remote.folder / "run").says("has yet to approve")
+        remote.thyrofed(name, "site", "approve", file, remote.study(1, masking=False), "--yes").succeeds()
+    run = remote.run(remote.study(2, masking=False), remote.folder / "run").says("has yet to approve")
     declined = remote.thyrofed("a", "site", "approve", remote.files["a"], "--decline", "--yes").succeeds()
-    assert "masking: True -> False" in declined.output
+    assert "training.rounds: 1 -> 2" in declined.output
     assert run.says("The site a has declined").ends() == 2
     for name in remote.files:
         assert '"release", "run"' not in (remote.folder / f"{name}.state" / "audit.jsonl").read_text()
-    remote.run(remote.study(1), remote.folder / "as approved").succeeds()
+    remote.run(remote.study(1, masking=False), remote.folder / "as approved").succeeds()

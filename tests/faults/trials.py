@@ -47,7 +47,9 @@ def kills(rig, study, count, *, private=False, seed=0):
     chance.shuffle(turns)
     for victim, step in zip(turns, sorted(chance.sample(range(1, int(0.8 * length)), count)), strict=True):
         until(lambda step=step: not going() or len(_steps(out)) >= step)
-        time.sleep(chance.uniform(0, 0.3))
+        moment = time.monotonic() + chance.uniform(0, 0.3)
+        while time.monotonic() < moment and len(_steps(out)) < step + 2:  # or a fast machine would finish
+            time.sleep(0.005)
         assert going(), "the run was too short for its kills"
         check_ledgers()
         {"run": runs[-1], "server": rig.server, **rig.sites}[victim].kill()
@@ -117,7 +119,7 @@ def memory(rig, study, rounds):
         assert run.poll() is None, run.output
         if number > rounds / 10:
             samples.append([party.memory_mb() for party in parties.values()])
-        time.sleep(0.1)
+        time.sleep(0.05)
     run.succeeds()
     quarters = np.array([np.median(part, axis=0) for part in np.array_split(samples, 4)])
     return dict(zip(parties, quarters.T.astype(int).tolist(), strict=True))
