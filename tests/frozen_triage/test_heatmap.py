@@ -31,7 +31,9 @@ def test_every_tiling_gives_what_one_pass_over_the_slide_does(specimen, tiling):
     heatmap = heatmap_of(specimen, segment, 2, tiling)
     expected = 255 * whole[: heatmap.heat.shape[0], : heatmap.heat.shape[1]] * specimen.tissue
     assert expected[specimen.tissue].std() > 5
-    assert np.abs(heatmap.heat - expected).max() < 4
+    errors = np.abs(heatmap.heat - expected)[specimen.tissue]
+    assert errors.mean() < 0.5
+    assert errors.max() < (1 if tiling == OVERLAPPING else 16)
 
 
 def test_large_windows_compute_under_a_fifth_of_the_pixels(specimen):

@@ -147,3 +147,14 @@ def test_the_paper_preset_builds_and_takes_a_step(folder):
     update = Segmenter(options).train(cases_at(folder, "east")[:2], small, 0, 0)
     assert update.change.size > 28e6
     assert 0 < np.abs(update.change).max() < np.inf
+
+
+def test_the_comparison_arms_run(folder, tmp_path):
+    training = {"rounds": 1, "steps": 1, "patches": 1, "patch_px": 64}
+    study = study_of(
+        options={"trees": 5, "refit_recall": 0.8}, training=training, compare=["local", "pooled"]
+    )
+    files = [folder / "sites" / f"{name}.yaml" for name in ("east", "north")]
+    results = simulate(system_for(study).study, files, tmp_path / "run")
+    arms = {each.arm: each.cases for each in results.evaluations if each.site == "all"}
+    assert arms == dict.fromkeys(["federated", "pooled", "local:east", "local:north"], 12)

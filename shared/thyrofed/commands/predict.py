@@ -54,7 +54,7 @@ def predict(
 
 
 def _with_pictures_saved(row: dict[str, Any], stem: Path) -> dict[str, Any]:
-    """A cell of bytes is a patient's picture or outlines: it becomes a private file, and the cell its path."""
+    """A cell of bytes is a patient's PNG or GeoJSON: it becomes a private file, and the cell its path."""
     names = {key: "lesions.geojson" if key == "geojson" else f"{key}.png" for key in row}
     paths = {key: stem.with_name(f"{stem.name}-{names[key]}") for key in row if isinstance(row[key], bytes)}
     for key, path in paths.items():

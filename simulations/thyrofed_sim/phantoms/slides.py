@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 import tifffile
 import yaml
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 from shapely.geometry import Polygon, mapping
 
@@ -68,10 +69,10 @@ seed: 0
 """
 
 
-def blob(centre: Sequence[float], radius: float, rng: np.random.Generator) -> Polygon:
+def blob(centre: ArrayLike, radius: float, rng: np.random.Generator) -> Polygon:
     angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
     waves = sum(rng.uniform(0, 0.2) / k * np.cos(k * angles + rng.uniform(0, 7)) for k in range(2, 6))
-    return Polygon(centre + (radius * (1 + waves) * np.array([np.cos(angles), np.sin(angles)])).T)
+    return Polygon(np.asarray(centre) + (radius * (1 + waves) * np.array([np.cos(angles), np.sin(angles)])).T)
 
 
 def section(side_px: int, radii: Sequence[float], rng: np.random.Generator) -> tuple[Polygon, Polygon]:

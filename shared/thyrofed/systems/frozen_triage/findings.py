@@ -27,8 +27,9 @@ from thyrofed.systems.llr_rf.forest import vote_shares
 if TYPE_CHECKING:
     from thyrofed.systems.frozen_triage.segmenter import Segmenter
 
-# The classic network's maps are 64 times as large as the narrow one's, and it sees further.
-LARGE = {"narrow": Tiling(1024, 64, skips_glass=True), "classic": Tiling(768, 96, skips_glass=True)}
+# Still larger windows are slower on a CPU: they follow the tissue less closely, and their maps are too large
+# for the allocator to reuse. The classic network sees further, so it needs a wider halo.
+LARGE = {"narrow": Tiling(512, 48, skips_glass=True), "classic": Tiling(768, 96, skips_glass=True)}
 
 
 def overlap_of(found: Mask, truth: Mask) -> NDArray[np.float64]:
