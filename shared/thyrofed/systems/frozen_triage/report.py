@@ -9,6 +9,7 @@ from thyrofed.evaluation.figures import Figures
 from thyrofed.evaluation.pool import Pool, pooled
 from thyrofed.evaluation.queries import ClassCounts, ErrorSums, ScoreHistogram, SiteFigures
 from thyrofed.federation import Federation, TooFewPatients
+from thyrofed.masking.masks import threshold
 from thyrofed.model import Model
 from thyrofed.query import Query, SiteView
 from thyrofed.readers.slides.cells import COMMON
@@ -25,6 +26,24 @@ from thyrofed.systems.frozen_triage.tree import Fork, rules
 from thyrofed.systems.llr_rf.diagnostics import fisher_p
 
 Judged = Literal["test", "all"]
+
+
+class HasCommon(Query):
+    name = "has_common_subtypes"
+    leaves = "whether the minimum number of patients have a common subtype"
+
+    group: Judged
+
+    def answer(self, site: SiteView) -> Floats:
+        return np.array([bool(enough(site, [case for case in site.cases if is_common(case)]))], np.float64)
+
+
+def _can_hide(fed: Federation, group: Judged) -> bool:
+    """A site with too few common slides adds zeros to a sum, and zeros hide nobody else's part."""
+    if len(fed.sites) == 1:
+        return True
+    total = fed.sum(HasCommon(group=group))
+    return bool(total.values[0] >= threshold(len(total.sites)))
 
 
 def _on_common(kind: Any) -> type[Query]:
@@ -90,7 +109,7 @@ def result_sections(fed: Federation, model: Model, group: Judged) -> list[Sectio
     everyone, area = Tally.of(tallies), _area(fed, model, group)
     # Where a few rare patients had to be joined to the common ones, the difference would single them out.
     without = area if common == tallies else None
-    if common and rare and len(common + rare) == len(tallies):
+    if common and rare and len(common + rare) == len(tallies) and _can_hide(fed, group):
         without = _area(Relay(fed, lambda query: ON_COMMON[type(query)](**dict(query))), model, group)
     figures = (
         _auc_row("AUC, all subtypes", area),

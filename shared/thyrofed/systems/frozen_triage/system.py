@@ -20,7 +20,7 @@ from thyrofed.systems.frozen_triage.forests import Forests, ForestSums, fit_fore
 from thyrofed.systems.frozen_triage.heatmap import require_resolution
 from thyrofed.systems.frozen_triage.patches import specimen_of
 from thyrofed.systems.frozen_triage.predict import predict
-from thyrofed.systems.frozen_triage.report import ON_COMMON, model_sections, result_sections
+from thyrofed.systems.frozen_triage.report import ON_COMMON, HasCommon, model_sections, result_sections
 from thyrofed.systems.frozen_triage.review import ReviewBySize, SubtypeCounts, refit
 from thyrofed.systems.frozen_triage.settings import resolve
 from thyrofed.systems.frozen_triage.training import Census, Overlap, UnetRound, can_hold_back, train_unet
@@ -45,7 +45,7 @@ class FrozenTriage(System):
         self.options, training = resolve(study)
         filled = {"options": self.options.model_dump(mode="json"), "training": training.model_dump()}
         self.study = study.model_copy(update=filled)
-        self.external_queries = (Overlap, SubtypeCounts, *ON_COMMON.values())
+        self.external_queries = (Overlap, SubtypeCounts, HasCommon, *ON_COMMON.values())
         refitting = (ReviewBySize,) if self.options.refit_recall else ()
         self.queries = (Census, UnetRound, ForestSums, *refitting, *self.external_queries)
 
