@@ -36,4 +36,5 @@ def augment(pixels: Tensor, size: int) -> Tensor:
     with torch.autocast(pixels.device.type, enabled=False):  # in bfloat16 the grid would be off by pixels
         grid = functional.affine_grid(affine, [len(pixels), 1, size, size], align_corners=False)
         images = functional.grid_sample(pixels[:, None] / 255, grid, align_corners=False)
-    return (images ** (GAMMA**gamma).view(-1, 1, 1, 1) * (GAIN**gain).view(-1, 1, 1, 1)).clamp_(max=1)
+    lit = images ** (GAMMA**gamma).view(-1, 1, 1, 1) * (GAIN**gain).view(-1, 1, 1, 1)
+    return torch.clamp(lit, max=1)

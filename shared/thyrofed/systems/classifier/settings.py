@@ -58,19 +58,17 @@ def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
             f"training: '{key}' is for studies {'without' if study.privacy else 'with'} privacy."
         )
     options = _options(study)
-    recipe: dict[str, Any] = {}
     if study.privacy:
         # More noise calls for shorter steps.
-        recipe["head_rate"] = round(12 * min(study.privacy.epsilon / 8, 2) ** 0.7, 1)
-    else:
-        # Features from inside a nodule are as good as they get; a whole picture's must be learned.
-        recipe["fine_tune"] = 0 if options.pretrained and options.pooling == "nodule" else 1
-        if checked(Training, recipe | study.training, "training").fine_tune == 0:
-            recipe |= {"epochs": 4, "batch_size": 64, "head_rate": 0.1}
-        elif study.preset == "paper":
-            recipe |= {"rounds": 30, "batch_size": 16}
-    training: Training | PrivateTraining = checked(kind, recipe | study.training, "training")
-    return options, training
+        recipe = {"head_rate": round(12 * min(study.privacy.epsilon / 8, 2) ** 0.7, 1)}
+        return options, checked(PrivateTraining, recipe | study.training, "training")
+    # Features from inside a nodule are as good as they get; a whole picture's must be learned.
+    recipe = {"fine_tune": 0 if options.pretrained and options.pooling == "nodule" else 1}
+    if checked(Training, recipe | study.training, "training").fine_tune == 0:
+        recipe |= {"epochs": 4, "batch_size": 64, "head_rate": 0.1}
+    elif study.preset == "paper":
+        recipe |= {"rounds": 30, "batch_size": 16}
+    return options, checked(Training, recipe | study.training, "training")
 
 
 def _options(study: Study) -> Options:
@@ -79,7 +77,7 @@ def _options(study: Study) -> Options:
     recipe: dict[str, Any] = {}
     if asked.input == "image":
         recipe |= {"pooling": "global", "size": 160} | (
-            {} if study.privacy else {"network": "resnet18.a1_in1k"}
+            {} if study.privacy else {"network": "efficientnet_b0.ra_in1k"}
         )
     if not asked.pretrained:
         recipe |= {"network": "resnet10t"}

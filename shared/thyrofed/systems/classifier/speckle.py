@@ -25,7 +25,7 @@ def _scan(generator: np.random.Generator) -> Scan:
         field = gaussian_filter(
             generator.standard_normal((SIDE_PX, SIDE_PX)), (down_px, across_px), mode="wrap"
         )
-        return field / field.std()
+        return np.asarray(field / field.std())
 
     between, middle = generator.uniform, SIDE_PX / 2
     half_width = SIDE_PX / 4
