@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import sys
 from dataclasses import replace
 from itertools import count
@@ -76,5 +77,6 @@ def launch(arguments, log, namespace):
     os.environ["XDG_CACHE_HOME"] = str(log.parent / "cache")
     if namespace and ctypes.CDLL(None).setns(os.open(namespace, os.O_RDONLY), 0):
         sys.exit("Cannot enter the namespace.")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # as at a terminal, even in a background job
     SYSTEMS["wide"] = f"{__name__}:Wide"
     main(arguments)

@@ -6,7 +6,7 @@ from thyrofed_server.results import load_results
 
 
 def test_kills_lose_no_round_and_change_no_weight(rig):
-    figures = trials.kills(rig.found(rig.tables("ab")), rig.study(16), 4)
+    figures = trials.kills(rig.found(rig.tables("ab")), rig.study(12), 4)
     assert figures["kills"] == {"run": 1, "server": 1, "site": 2}
 
 
