@@ -18,7 +18,7 @@ services:
     command: [site, start, site.yaml]
     environment: [HTTPS_PROXY, NO_PROXY]
     volumes:
-      - ${THYROFED_FOLDER:-./work}:/work
+      - ${THYROFED_FOLDER:-./work}:/folder
       - ${THYROFED_DATA:-./data}:/data:ro
     # For an NVIDIA GPU, with its container toolkit installed:
     # gpus: all
@@ -30,4 +30,4 @@ services:
     # The dashboard listens on loopback alone, which a published port could not reach.
     network_mode: host
     volumes:
-      - ${THYROFED_FOLDER:-./work}:/work
+      - ${THYROFED_FOLDER:-./work}:/folder

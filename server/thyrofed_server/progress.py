@@ -107,6 +107,8 @@ class Progress:
 
     def update(self, activity: str, done: int, total: int, result: str = "") -> None:
         now = time.monotonic() - self._idle_s
+        if done <= 1:  # the first step fills caches, and says little about the pace of the rest
+            self._first.pop(activity, None)
         began, done_then = self._first.setdefault(activity, (now, done))
         parts, ends = [f"{activity}: {done} of {total}", result], None
         if done_then < done < total:
