@@ -20,7 +20,7 @@ def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
     summed = "What leaves, only as part of a masked total over two or more sites"
     if not study.masking:
         summed = "What leaves, UNMASKED: the coordinator sees this site's own numbers"
-    own = [query.leaves for query in queries if query.alone]
+    own = [_sentence(query.leaves) for query in queries if query.alone]
     if alone:
         own.append("All of the above once more, UNMASKED, for a model trained on this site's patients alone.")
     sections = {
@@ -29,7 +29,7 @@ def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
             f"It predicts '{study.target}' from the {system.modality} data.",
         ],
         "This site's part": list(_role(study, site.name, names)),
-        summed: [query.leaves for query in queries if not query.alone],
+        summed: [_sentence(query.leaves) for query in queries if not query.alone],
         "What leaves under this site's name": [
             *own,
             "The number of training patients, the minimum count and, in a private study, the budget spent.",
@@ -50,6 +50,10 @@ def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
     text = "\n".join([*lines, "", "Settings:", textwrap.indent(study.as_yaml(), "  ")])
     # With control characters, a study could rewrite the screen.
     return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
+def _sentence(phrase: str) -> str:
+    return f"{phrase[0].upper()}{phrase[1:].rstrip('.')}."
 
 
 def _role(study: Study, name: str, names: set[str]) -> Iterator[str]:

@@ -102,7 +102,7 @@ def audit(
         what = " ".join(entry[key] for key in ("study", "query", "what") if key in entry)
         sizes = "".join(f", {entry[key]:,} {key}" for key in ("patients", "bytes") if key in entry)
         print(f"{entry['number']:>6}  {entry['time']}  {entry['event']:<8}  {what}{sizes}")
-    print(f"The audit log verifies: {len(entries):,} entries.")
+    print(f"The audit log verifies. Entries: {len(entries):,}.")
 
 
 @app.command()
