@@ -17,13 +17,14 @@ from thyrofed.protocol import Open, Opened, Spent, make_id
 from thyrofed.study import Study
 from thyrofed.systems import system_for
 from thyrofed_server.arms import Arms
-from thyrofed_server.exchange import Exchange, Queue
+from thyrofed_server.exchange import Exchange
 from thyrofed_server.journal import Journal
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.progress import Progress
 from thyrofed_server.receipts import Receipts
 from thyrofed_server.report import print_results, publish
 from thyrofed_server.results import PrivacyRecord, Results, SiteRecord, load_results
+from thyrofed_server.waiting import Queue
 
 
 @dataclass(frozen=True)

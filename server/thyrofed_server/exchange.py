@@ -1,8 +1,8 @@
-"""Requests and replies over a Flower Grid: sending again, waiting for sites that are away, and queueing."""
+"""Requests and replies over a Flower Grid: sending again until enough sites have answered."""
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from flwr.app import Message
@@ -13,17 +13,14 @@ from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.protocol import Ask, Contribution, Phase, Refusal, Request
 from thyrofed.refusals import SENTENCES, WRONG_INPUT, Reason
 from thyrofed.settings import Strict
-from thyrofed_server.progress import Progress, Why, with_reasons
+from thyrofed_server.progress import Progress
 from thyrofed_server.receipts import Receipts
+from thyrofed_server.waiting import Queue, Wait, await_turn
 
 Expected = TypeVar("Expected", bound=Strict)
-# Told whether this run could work now, it names the studies that have the sites first.
-Queue = Callable[[bool], Sequence[str]]
 
 MESSAGE_LIFE_S = 7 * 24 * 3600
 RETRY_S = 1.0
-FIRST_NOTICE_S = 5.0  # for a site that is offline or has yet to approve
-REPEAT_NOTICE_S = 120.0
 
 
 class SiteRestarted(Exception):
@@ -47,77 +44,52 @@ class Exchange:
     ) -> Iterator[tuple[str, Expected]]:
         """Replies as they arrive: from all, or from those within `deadline_s` of the first `need`."""
         if any(isinstance(request, Ask) for request in requests.values()):
-            self._await_turn()
-        began, since = time.monotonic(), time.time()
-        last_work = last_look = began
-        has_turn = True
-        unsent = dict.fromkeys(requests, began)  # with the time at which to send
+            await_turn(self._queue, self._progress)
+        wait = Wait(self._queue, self._progress)
+        unsent = dict.fromkeys(requests, 0.0)  # with the time at which to send
         in_flight: dict[str, str] = {}  # sites by message
-        holdups: dict[str, Why] = {}
         lost: set[str] = set()
-        give_up, next_notice, replies = float("inf"), began + FIRST_NOTICE_S, 0
+        give_up, replies = float("inf"), 0
         while unsent or in_flight:
-            due = [name for name, when in unsent.items() if when <= time.monotonic()]
-            online = self.online() if due else set()
-            for name in due:
-                if name in online:
-                    del unsent[name]
-                    if holdups.get(name) != "has yet to approve":
-                        holdups.pop(name, None)
-                else:
-                    unsent[name], holdups[name] = time.monotonic() + RETRY_S, "offline"
-            in_flight |= self._push({name: requests[name] for name in due if name in online})
+            in_flight |= self._push({name: requests[name] for name in self._take_due(unsent, wait)})
             for message in self._grid.pull_messages(list(in_flight)) if in_flight else ():
                 name = in_flight.pop(message.metadata.reply_to_message_id)
                 if message.has_error():
                     lost.add(name)
-                    unsent[name], holdups[name] = time.monotonic() + RETRY_S, "connection lost"
+                    unsent[name], wait.holdups[name] = time.monotonic() + RETRY_S, "connection lost"
                     continue
                 reply = _read(name, message, expected)
                 if isinstance(reply, Refusal):
                     pause = self._pause_after(name, reply, name in lost and isinstance(requests[name], Phase))
                     unsent[name] = time.monotonic() + pause
                     if pause:
-                        holdups[name] = "has yet to approve"
+                        wait.holdups[name] = "has yet to approve"
                     continue
                 if isinstance(reply, Contribution):
                     self.receipts.note(name, reply.receipt)
-                holdups.pop(name, None)
+                wait.holdups.pop(name, None)
                 replies += 1
                 if replies == need:
                     give_up = time.monotonic() + deadline_s
                 yield name, reply
-            now, waiting = time.monotonic(), sorted([*unsent, *in_flight.values()])
-            whom = {name: holdups.get(name, "working") for name in waiting}
-            self._progress.waiting(whom, since)
-            if not waiting or now >= give_up:
-                return
-            if "working" in whom.values():
-                last_work = now
-            else:
-                self._progress.idled(now - last_look)
-            last_look = now
-            if has_turn and now - last_work > FIRST_NOTICE_S:
-                self._queue(False)  # other studies may pass, until this one's next step
-                has_turn = False
-            if now >= next_notice and (holdups or now - began > REPEAT_NOTICE_S):
-                hint = " Sites approve with `thyrofed site approve`." * (
-                    "has yet to approve" in whom.values()
-                )
-                self._progress.say(f"Waiting for {with_reasons(whom)}.{hint}")
-                next_notice = now + REPEAT_NOTICE_S
-            time.sleep(min(0.25, 0.002 + (now - began) / 20))
+            if time.monotonic() >= give_up:
+                break
+            if unsent or in_flight:
+                wait.pause(sorted([*unsent, *in_flight.values()]))
+        wait.end()
 
-    def _await_turn(self) -> None:
-        told: Sequence[str] = ()
-        while ahead := self._queue(True):
-            if ahead != told:
-                self._progress.say(f"Queued behind {', '.join(ahead)}.")
-            told = ahead
-            self._progress.show(behind=tuple(ahead), waiting={})
-            time.sleep(RETRY_S)
-            self._progress.idled(RETRY_S)
-        self._progress.show(behind=())
+    def _take_due(self, unsent: dict[str, float], wait: Wait) -> list[str]:
+        """The sites whose request can go now. Those that are offline are put off."""
+        due = [name for name, when in unsent.items() if when <= time.monotonic()]
+        online = self.online() if due else set()
+        for name in due:
+            if name not in online:
+                unsent[name], wait.holdups[name] = time.monotonic() + RETRY_S, "offline"
+                continue
+            del unsent[name]
+            if wait.holdups.get(name) != "has yet to approve":
+                wait.holdups.pop(name, None)
+        return [name for name in due if name in online]
 
     def _push(self, requests: Mapping[str, Request]) -> dict[str, str]:
         """Most requests are the same for all sites, and are then packed once."""

@@ -41,3 +41,8 @@ def test_reading_a_study_does_not_load_torch():
     code = "from thyrofed.systems import *; system_for(Study(name='a'))"
     code += "; import sys; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_only_dinov2_is_frozen_by_default():
+    assert system_for(Study(name="a")).training.fine_tune == 0
+    assert system_for(Study(name="a", options={"network": "resnet18.a1_in1k"})).training.fine_tune == 1

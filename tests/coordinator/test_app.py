@@ -127,7 +127,7 @@ def test_a_site_that_restarts_in_any_phase_changes_nothing(lab, tmp_path, phase)
 
 
 def test_by_default_the_run_waits_for_a_missing_site_and_says_so(lab, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("thyrofed_server.exchange.FIRST_NOTICE_S", 0)
+    monkeypatch.setattr("thyrofed_server.waiting.FIRST_NOTICE_S", 0)
     monkeypatch.setattr("thyrofed_server.exchange.RETRY_S", 0.01)
     looks, online = iter(range(10**6)), lab.get_node_ids
     lab.get_node_ids = lambda: online()[:2] if 8 < next(looks) < 20 else online()

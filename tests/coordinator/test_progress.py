@@ -14,8 +14,9 @@ pytestmark = pytest.mark.usefixtures("toy")
 def lab(tmp_path, monkeypatch):
     for name, seconds in [
         ("progress.PUBLISH_S", 0),
-        ("exchange.FIRST_NOTICE_S", 0),
+        ("waiting.FIRST_NOTICE_S", 0),
         ("exchange.RETRY_S", 0.01),
+        ("waiting.QUEUE_POLL_S", 0.01),
     ]:
         monkeypatch.setattr(f"thyrofed_server.{name}", seconds)
     return Lab([write_site(tmp_path / "sites", name, 60) for name in "ab"])

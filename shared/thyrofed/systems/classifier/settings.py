@@ -62,8 +62,9 @@ def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
         # More noise calls for shorter steps.
         recipe = {"head_rate": round(12 * min(study.privacy.epsilon / 8, 2) ** 0.7, 1)}
         return options, checked(PrivateTraining, recipe | study.training, "training")
-    # Features from inside a nodule are as good as they get; a whole picture's must be learned.
-    recipe = {"fine_tune": 0 if options.pretrained and options.pooling == "nodule" else 1}
+    # DINOv2's features from inside a nodule gain nothing from fine-tuning. ResNet's do, as do a picture's.
+    is_frozen = options.pretrained and (options.network, options.pooling) == (DINOV2, "nodule")
+    recipe = {"fine_tune": 0 if is_frozen else 1}
     if checked(Training, recipe | study.training, "training").fine_tune == 0:
         recipe |= {"epochs": 4, "batch_size": 64, "head_rate": 0.1}
     elif study.preset == "paper":
