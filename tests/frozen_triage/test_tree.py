@@ -44,7 +44,7 @@ def test_a_study_can_give_its_own_tree(tmp_path):
     )
     assert follow(resolve(study)[0].triage, {"probability": 0.5}) == (
         "review",
-        "probability < 0.7, probability ≥ 0.2",
+        "probability < 0.7, probability >= 0.2",
     )
     (tmp_path / "resolved.yaml").write_text(study.as_yaml())
     assert load_study(tmp_path / "resolved.yaml").digest == study.digest

@@ -64,7 +64,11 @@ class Slide:
             return across
         if self.given_mpp:
             return self.given_mpp
-        claim = f"{across:.4g} by {down:.4g} µm a pixel, which cannot be right" if across else "no resolution"
+        claim = (
+            f"{across:.4g} by {down:.4g} micrometres a pixel, which cannot be right"
+            if across
+            else "no resolution"
+        )
         remedy = (
             "Give the scanner's true value in an `mpp` column, or as `mpp` under `slides` in the site file."
         )

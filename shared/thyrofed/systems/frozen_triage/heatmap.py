@@ -43,7 +43,7 @@ class Heatmap:
 
 def require_resolution(specimen: Specimen, mpp: float) -> None:
     if specimen.slide.mpp > MAX_UPSAMPLING * mpp:
-        cause = f"The slide has {specimen.slide.mpp:g} µm a pixel, and the model reads {mpp:g}."
+        cause = f"The slide has {specimen.slide.mpp:g} micrometres a pixel, and the model reads {mpp:g}."
         raise Unreadable(specimen.slide.path, cause, "Scan it at a higher magnification.")
 
 

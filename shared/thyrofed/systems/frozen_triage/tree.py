@@ -39,7 +39,7 @@ PAPER_TREE = Fork(
 
 
 def _condition(fork: Fork, above: bool) -> str:
-    signs = ("<", "≥") if fork.measure == "probability" else ("≤", ">")
+    signs = ("<", ">=") if fork.measure == "probability" else ("<=", ">")
     return f"{fork.measure} {signs[bool(above)]} {fork.cut:g}"
 
 
