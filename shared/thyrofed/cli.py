@@ -1,6 +1,6 @@
 """The root command. Each package adds its sub-commands through the `thyrofed.commands` entry point.
 
-Command modules import torch, pandas and Flower inside their functions, so that `--help` stays quick.
+Command modules import torch, numpy and Flower inside their functions, so that `--help` stays quick.
 """
 
 import sys
