@@ -46,12 +46,9 @@ def _masked_sum(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[W
         if not set(advert.survivors) <= set(ask.sites):
             raise unreadable(name)
     # After a crash, the sites may have unmasked this step already. They will do so for the same set only.
-    for bound, _ in Counter(advert.survivors for advert in adverts.values() if advert.survivors).most_common(
-        1
-    ):
-        if attendance != Attendance.of_all(bound) and (
-            set(bound) != adverts.keys() or attendance.need < len(bound)
-        ):
+    earlier = Counter(advert.survivors for advert in adverts.values() if advert.survivors)
+    for bound, _ in earlier.most_common(1):
+        if set(bound) != adverts.keys() or attendance.need < len(bound):
             return _masked_sum(exchange, ask, Attendance.of_all(bound))
     keys = {name: advert.keys for name, advert in adverts.items()}
 

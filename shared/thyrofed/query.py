@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
@@ -63,6 +63,10 @@ class SiteView:
     @cached_property
     def patients(self) -> NDArray[np.intp]:
         return patient_indices(self.cases)
+
+    def has_enough(self, cases: Iterable[Case]) -> bool:
+        """The gate counts a whole group's patients. A part of the group must reach the minimum by itself."""
+        return len({case.patient for case in cases}) >= self.min_patients
 
     def keep(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
         """Build something from `cases` once, and reuse it in later queries on the same group."""

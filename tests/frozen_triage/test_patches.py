@@ -6,6 +6,7 @@ from PIL import Image
 from shapely.geometry import MultiPolygon, box
 
 from thyrofed.cases import Case
+from thyrofed.query import SiteView
 from thyrofed.readers.slides.slide import open_slide
 from thyrofed.readers.slides.specimen import Specimen, look_over
 from thyrofed.systems.frozen_triage.patches import Sampler, allot, divide
@@ -41,7 +42,7 @@ def site_of(subtypes):
         Case("", f"p{n // 2}", "train", {"malignant": kind != "NG"}, {"subtype": kind}, slide=outlined)
         for n, kind in enumerate(subtypes)
     ]
-    return SimpleNamespace(cases=cases, min_patients=5)
+    return SiteView("site", None, cases, min_patients=5, declared_patients=0)
 
 
 def test_the_forests_patients_are_not_the_unets_and_rare_subtypes_teach_neither():

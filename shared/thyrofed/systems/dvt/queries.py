@@ -50,8 +50,7 @@ def _found(site: SiteView, finder: Blob) -> list[int]:
 
 
 def _if_enough(site: SiteView, places: list[int]) -> list[int]:
-    """The gate counted all the group's patients, and these are only some of them."""
-    return places if len({site.cases[place].patient for place in places}) >= site.min_patients else []
+    return places if site.has_enough(site.cases[place] for place in places) else []
 
 
 class Readiness(Query):

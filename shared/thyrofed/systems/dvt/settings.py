@@ -8,7 +8,6 @@ from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study
 
-ABLATIONS = ("no-transfer", "imagenet-only")
 CNNS = {
     "alexnet": "alexnet",
     "densenet121": "densenet121.ra_in1k",

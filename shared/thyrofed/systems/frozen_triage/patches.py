@@ -31,8 +31,7 @@ def has_known_lesion(case: Case) -> bool:
 
 
 def enough(site: SiteView, cases: Sequence[Case]) -> Sequence[Case]:
-    """The gate counts a whole group's patients. A part of the group must reach the minimum by itself."""
-    return cases if len({case.patient for case in cases}) >= site.min_patients else []
+    return cases if site.has_enough(cases) else []
 
 
 def held_back(patients: Collection[str], share: float, minimum: int) -> set[str]:

@@ -35,7 +35,7 @@ class HasCommon(Query):
     group: Judged
 
     def answer(self, site: SiteView) -> Floats:
-        return np.array([bool(enough(site, [case for case in site.cases if is_common(case)]))], np.float64)
+        return np.array([site.has_enough(filter(is_common, site.cases))], np.float64)
 
 
 def _can_hide(fed: Federation, group: Judged) -> bool:
