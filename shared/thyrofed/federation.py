@@ -27,6 +27,9 @@ class Stage:
     validate: Callable[[Weights], float | None]  # higher is better; None where it is undefined
     # Lengths of the runs of the flat vector that share a 16-bit scale. By default each tensor is one.
     segments: tuple[int, ...] = ()
+    # Every option, setting and earlier model on which the result depends, as text. The runs of a sweep train
+    # a stage once if they agree on this, on its start, and on all of the study but `options` and `training`.
+    recipe: str | None = None
 
 
 class Federation(Protocol):

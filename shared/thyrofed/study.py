@@ -29,6 +29,11 @@ Names = Annotated[
     tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(lambda x: tuple(sorted(set(x))))
 ]
 Section = Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)]
+Named = Annotated[
+    Section, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)
+]
+# Column names are compared in lower case, as the table reader gives them.
+Column = Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True)]
 
 
 class Privacy(Strict):
@@ -41,11 +46,11 @@ class Privacy(Strict):
 class Study(Strict):
     name: Name
     system: str = "classifier"
-    # Column names are compared in lower case, as the table reader gives them.
-    target: Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True)] = "malignant"
+    target: Column = "malignant"
     preset: Literal["fast", "paper"] = "fast"
     options: Section = {}  # checked and completed by the system, as is `training`
     training: Section = {}
+    strategy: Named = {}  # `name` and that strategy's own keys
     privacy: Privacy | None = None
     masking: bool = True
     quorum: int | None = Field(default=None, ge=2)  # the fewest sites for a round; by default all
@@ -53,6 +58,7 @@ class Study(Strict):
     sites: Names = ()
     held_out: Names = ()
     compare: Annotated[tuple[Literal["local", "pooled"], ...], BeforeValidator(_as_list)] = ()
+    subgroups: Annotated[tuple[Column, ...], BeforeValidator(_as_list)] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @field_validator("held_out")
