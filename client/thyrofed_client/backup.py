@@ -17,7 +17,15 @@ from thyrofed_client.database import DamagedLedger, Database
 from thyrofed_client.site import Site
 
 # Named one by one, because the state folder may also hold the site's data or its cache.
-_FILES = ("identity.key", "node-*.key", "membership.json", "splits.json", "runs/*/*", "results/**/*")
+_FILES = (
+    "identity.key",
+    "node-*.key",
+    "membership.json",
+    "splits.json",
+    "runs/*/*",
+    "seen/*",
+    "results/**/*",
+)
 _IDENTITY = "identity.key"
 _SQLITE_FILES = (f"{LEDGER}-wal", f"{LEDGER}-shm", LEDGER)
 

@@ -57,7 +57,15 @@ def _sentence(phrase: str) -> str:
 
 
 def _role(study: Study, name: str, names: set[str]) -> Iterator[str]:
+    if study.model and study.only_validates:
+        whom = "all its unprotected patients"
+        if name in study.model.trained:
+            whom = "the patients who were added since it helped to train that model"
+        yield f"It trains nothing. It judges a finished model, at that model's threshold, on {whom}."
+        return
     plan = rotations(study, names)
+    if study.model:
+        yield "Training goes on from a finished model."
     if any(name in rotation.training for rotation in plan):
         yield "Its training patients train the model, and its validation and test patients judge it."
     if any(name in rotation.held_out for rotation in plan):

@@ -10,7 +10,7 @@ from typing import get_args
 
 from thyrofed import __version__, wire
 from thyrofed.blobs import Blob
-from thyrofed.cases import Case, Cohort, Modality
+from thyrofed.cases import Case, Cohort
 from thyrofed.errors import InputError
 from thyrofed.failures import in_words, is_out_of_memory
 from thyrofed.identity import identity_key, public_identity
@@ -47,6 +47,7 @@ from thyrofed_client.delivery import store_delivery
 from thyrofed_client.ledger import Ledger
 from thyrofed_client.patients import PinnedCohort
 from thyrofed_client.run import Run, RunRecord
+from thyrofed_client.seen import Seen
 from thyrofed_client.site import Site, load_site
 
 log = logging.getLogger("thyrofed")
@@ -67,6 +68,7 @@ class Rehearsal:
 
     cohort: Cohort
     training_cases: Mapping[str, Sequence[Case]] = field(default_factory=dict)
+    home: Path | None = None  # the site's real state folder
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Gate:
         self.identity = public_identity(self._key)
         self._audit, self._ledger = AuditLog(self.database), Ledger(self.database)
         self._approvals = Approvals(self.database, self._audit)
+        self._seen = Seen((rehearsal and rehearsal.home) or site.state)
         self._runs: dict[str, Run] = {}
         self._attempts: dict[str, _Attempt] = {}  # by run
         self._inputs: deque[tuple[Blob, ...]] = deque(maxlen=wire.REMEMBERED_QUERIES)
@@ -167,7 +170,7 @@ class Gate:
         self._check_ledger(study, request.receipts)
         self._check_consent(study, request.members)
         if not self.database.run("SELECT 1 FROM runs WHERE run = ?", request.run):
-            cohort = PinnedCohort.of(self._cohort(system.modality))
+            cohort = PinnedCohort.of(self._cohort_of(study))
             record = RunRecord(id=request.run, study=study, members=request.members, cohort=cohort)
             self.database.run("INSERT INTO runs VALUES (?, ?)", record.id, record.model_dump_json())
         run = self._run(request.run)
@@ -199,8 +202,10 @@ class Gate:
         parts = tuple(Blob(part, str(place)) for place, part in enumerate(words))
         return Contribution(words=parts, receipt=self._ledger.receipt())
 
-    def _cohort(self, modality: Modality) -> Cohort:
-        return self._rehearsal.cohort if self._rehearsal else load_cohort(self.site, modality)
+    def _cohort_of(self, study: Study) -> Cohort:
+        modality = system_for(study).modality
+        cohort = self._rehearsal.cohort if self._rehearsal else load_cohort(self.site, modality)
+        return self._seen.new_to_the_model(cohort, study, self.site.name)
 
     def _record(self, run: str) -> RunRecord:
         for (record,) in self.database.run("SELECT record FROM runs WHERE run = ?", run):
@@ -210,9 +215,8 @@ class Gate:
     def _run(self, run: str) -> Run:
         if run not in self._runs:
             record = self._record(run)
-            cohort = self._cohort(system_for(record.study).modality)
             rows_lent = self._rehearsal.training_cases if self._rehearsal else {}
-            self._runs[run] = Run(self.site, self.database, record, cohort, rows_lent)
+            self._runs[run] = Run(self.site, self.database, record, self._cohort_of(record.study), rows_lent)
             for old in list(self._runs)[:-RUNS_IN_MEMORY]:
                 del self._runs[old]
                 self._attempts.pop(old, None)
@@ -224,6 +228,8 @@ class Gate:
         self._attempts.pop(run.id, None)
         self._check_ledger(run.study, ask.receipts)
         query, step = run.admit(ask), ask.step
+        if query.group == "train" and not self._seen.has(run.id):
+            self._seen.remember(run.id, self._record(run.id).cohort.patients)
         facts.update(
             step=step,
             query=query.name,

@@ -11,8 +11,9 @@ from flwr.serverapp import Grid, ServerApp
 
 from thyrofed import __version__
 from thyrofed.design import POOLED, Rotation, rotations, taking_part
+from thyrofed.earlier import model_of
 from thyrofed.files import write_atomically
-from thyrofed.model import save_model
+from thyrofed.model import Model, save_model
 from thyrofed.protocol import Open, Opened, Spent, make_id
 from thyrofed.study import Study
 from thyrofed.systems import system_for
@@ -24,6 +25,7 @@ from thyrofed_server.progress import Progress
 from thyrofed_server.receipts import Receipts
 from thyrofed_server.report import print_results, publish
 from thyrofed_server.results import PrivacyRecord, Results, SiteRecord, load_results
+from thyrofed_server.shared_stages import SharedStages
 from thyrofed_server.waiting import Queue
 
 
@@ -44,6 +46,7 @@ class Job:
     receipts: Path | None = None  # a file that outlasts the run
     journal: Journal | None = None  # where the caller has opened it already
     queue: Queue = lambda ready: ()
+    shared_stages: Path | None = None  # a folder of the runs of one sweep, on the same sites and data
 
 
 def server_app(job: Job) -> ServerApp:
@@ -80,6 +83,7 @@ class _Conductor:
             self.progress.say(f"Resuming the run in {job.out}.")
         else:
             self.journal.update(started=time.time())
+        earlier, earlier_study = self._earlier()
         write_atomically(job.out / "study.yaml", study.as_yaml())
         # A member who joined after the run began is not in it, and one who was revoked is named as missing.
         named = study.model_copy(update={"sites": tuple(manifest.opened) or study.sites})
@@ -87,7 +91,8 @@ class _Conductor:
         run = self._open(manifest.run, study, members, manifest.opened)
         self.progress.show(sites=tuple(members), approved=tuple(members))
 
-        arms = Arms(run, system_for(study), self._open_pooled if job.pool else None)
+        shared = SharedStages(job.shared_stages, study) if job.shared_stages else None
+        arms = Arms(run, system_for(study), self._open_pooled if job.pool else None, earlier, shared)
         plan = [arms.eligible(rotation) for rotation in rotations(study, members)]
         if "pooled" in study.compare and not job.pool:
             arms.note("The pooled arm is left out: it needs all data in one place, as only a simulation has.")
@@ -96,7 +101,11 @@ class _Conductor:
             self.progress.show(model=(number, len(plan)))
             self.progress.begin("")
             folder = job.out / "model" / (f"without-{rotation.label}" if len(plan) > 1 else "")
-            save_model(arms.rotate(rotation), study, folder)
+            trained = dict(study.model.trained if study.model else {})
+            trained |= {name: (*trained.get(name, ()), run.id) for name in rotation.training}
+            save_model(
+                arms.rotate(rotation), earlier_study if study.only_validates else study, folder, trained
+            )
 
         self.progress.begin("Writing the report")
         publish(self._results(arms, run.close()), job.out)
@@ -109,6 +118,15 @@ class _Conductor:
         members = {name: member for name, member in self.job.members.items() if name in manifest.opened}
         self._open(manifest.run, self.job.study, members, manifest.opened).deliver(self.job.out)
 
+    def _earlier(self) -> tuple[Model | None, Study]:
+        """The model that the study names, and the study that made it."""
+        named, copy = self.job.study.model, self.job.out / "journal" / "start"
+        if named is None:
+            return None, self.job.study
+        model, study = model_of(named, copy)
+        save_model(model, study, copy, named.trained)
+        return model, study
+
     def _results(self, arms: Arms, spent: Mapping[str, Spent]) -> Results:
         study, sites = self.job.study, arms.run.opened
         return Results(
@@ -120,7 +138,9 @@ class _Conductor:
             seconds=time.time() - self.journal.manifest.started,
             sites=[
                 SiteRecord(
-                    name=name, declared_patients=site.declared_patients, held_out=name in study.held_out
+                    name=name,
+                    declared_patients=site.declared_patients,
+                    held_out=study.only_validates or name in study.held_out,
                 )
                 for name, site in sites.items()
             ],

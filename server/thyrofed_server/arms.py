@@ -13,6 +13,7 @@ from thyrofed.systems.base import Outcome, System
 from thyrofed_server.federation import GridFederation
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.results import RoundRecord
+from thyrofed_server.shared_stages import SharedStages
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Arms:
     run: OpenRun
     system: System
     pool: Callable[[Rotation], OpenRun] | None
+    earlier: Model | None = None  # the finished model that the study names
+    shared: SharedStages | None = None
     assessments: list[Assessment] = field(default_factory=list)
     rounds: list[RoundRecord] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
@@ -29,6 +32,8 @@ class Arms:
     def eligible(self, rotation: Rotation) -> Rotation:
         """The rotation without the sites that are too small to train. Raises if it cannot run."""
         study, opened = self.run.study, self.run.opened
+        if study.only_validates:
+            return self._with_new_patients(rotation)
         able = self.run.able(rotation.training, "train")
         reasons = [_why_not(name, self.run) for name in rotation.training if name not in able]
         if not rotation.training:
@@ -48,11 +53,17 @@ class Arms:
     def rotate(self, rotation: Rotation) -> Model:
         """Train and evaluate every arm, and return the federated model."""
         label, compare = rotation.label, self.run.study.compare
-        fed = GridFederation(self.run, rotation.training, "federated", label)
+        if self.earlier and self.run.study.only_validates:
+            outcome = Outcome(self.earlier)
+            self.sections += self._external(rotation, outcome, _candidates("federated", outcome))
+            return self.earlier
+        fed = GridFederation(self.run, rotation.training, "federated", label, self.shared)
         outcome = self._train(fed)
         candidates = _candidates("federated", outcome)
+        if self.earlier:
+            candidates.append(Candidate("federated", "start", self.earlier))
         if "pooled" in compare and self.pool:
-            pooled = GridFederation(self.pool(rotation), (POOLED,), POOLED, label)
+            pooled = GridFederation(self.pool(rotation), (POOLED,), POOLED, label, self.shared)
             candidates += _candidates(POOLED, self._train(pooled))
         for name in rotation.training if "local" in compare else ():
             if name not in fed.absent:
@@ -64,16 +75,36 @@ class Arms:
         self.assessments.append(evaluate(fed, candidates, cohort="internal", held_out=label))
         sections = self.system.describe(fed, outcome)
         if label:
-            external = GridFederation(self.run, rotation.held_out, "external", label)
-            self.assessments.append(evaluate(external, candidates, cohort="external", held_out=label))
-            sections += self.system.describe_external(external, outcome)
+            sections += self._external(rotation, outcome, candidates)
         suffix = f" (without {label})" if self.run.study.held_out == ("each",) else ""
         for section in sections:
             self.sections.append(section.model_copy(update={"title": section.title + suffix}))
         return outcome.model
 
+    def _external(self, rotation: Rotation, outcome: Outcome, candidates: list[Candidate]) -> list[Section]:
+        fed = GridFederation(self.run, rotation.held_out, "external", rotation.label)
+        self.assessments.append(evaluate(fed, candidates, cohort="external", held_out=rotation.label))
+        return self.system.describe_external(fed, outcome)
+
+    def _with_new_patients(self, rotation: Rotation) -> Rotation:
+        assert self.run.study.model
+        able, trained = self.run.able(rotation.held_out, "all"), self.run.study.model.trained
+        reasons = [
+            f"{name} has fewer than {self.run.opened[name].min_patients} usable patients (its min_patients)"
+            + (" who were added after it helped to train the model." if name in trained else ".")
+            for name in rotation.held_out
+            if name not in able
+        ]
+        if not able:
+            raise InputError(" ".join(["No site can validate the model.", *reasons]))
+        for reason in reasons:
+            self.note(f"{reason} It takes no part.")
+        for name in sorted(trained.keys() & able):
+            self.note(f"{name} helped to train the model, so only patients who were added since are counted.")
+        return Rotation((), able)
+
     def _train(self, fed: GridFederation) -> Outcome:
-        outcome = self.system.run(fed)
+        outcome = self.system.train_on(fed, self.earlier) if self.earlier else self.system.run(fed)
         self.rounds += fed.rounds
         return outcome
 
@@ -81,7 +112,9 @@ class Arms:
         if name not in self._local:
             arm = f"local:{name}"
             try:
-                self._local[name] = _candidates(arm, self._train(GridFederation(self.run, (name,), arm)))
+                self._local[name] = _candidates(
+                    arm, self._train(GridFederation(self.run, (name,), arm, None, self.shared))
+                )
             except TooFewPatients as error:
                 self._local[name] = []
                 self.note(f"{name} cannot train alone: {error}")

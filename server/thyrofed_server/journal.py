@@ -109,10 +109,10 @@ class Journal:
         found = checked(Manifest, content, self._path)
         if (steps := self._folder / "steps.jsonl").exists():
             os.truncate(steps, steps.read_bytes().rfind(b"\n") + 1)  # a full disk may have cut a line short
-        if found.study == self._study and found.opened:
+        if found.study.digest == self._study.digest and found.opened:
             self.manifest = found
         elif found.finished or any(self._folder.glob("*.step")):
-            before, now = dict(found.study), dict(self._study)
+            before, now = found.study.model_dump(), self._study.model_dump()
             changed = ", ".join(key for key in now if before[key] != now[key])
             raise InputError(
                 f"{self._out} holds a run of another study (changed: {changed}). "

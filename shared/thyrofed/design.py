@@ -34,6 +34,8 @@ def taking_part(study: Study, available: Collection[str]) -> tuple[str, ...]:
 
 
 def rotations(study: Study, names: Collection[str]) -> list[Rotation]:
+    if study.only_validates:
+        return [Rotation((), tuple(sorted(names)))]
     held_out = [(name,) for name in sorted(names)] if study.held_out == ("each",) else [study.held_out]
     return [Rotation(tuple(sorted(set(names) - set(held))), held) for held in held_out]
 

@@ -12,7 +12,7 @@ from thyrofed.blobs import Blob
 from thyrofed.errors import InputError
 from thyrofed.files import write_atomically
 from thyrofed.settings import Strict, checked
-from thyrofed.study import Study
+from thyrofed.study import Lineage, Study
 
 FORMAT = 1
 
@@ -34,13 +34,14 @@ class Model(Strict):
         return self.model_copy(update={"threshold": threshold})
 
 
-def save_model(model: Model, study: Study, folder: Path) -> None:
+def save_model(model: Model, study: Study, folder: Path, trained: Lineage | None = None) -> None:
     weights = safetensors.numpy.save({name: blob.array for name, blob in model.tensors.items()})
     write_atomically(folder / "weights.safetensors", weights)
     description = {
         "format": FORMAT,
         "version": __version__,
         "study": study.model_dump(mode="json"),
+        "trained": trained,
         "threshold": model.threshold,
         "settings": model.settings,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -50,8 +51,7 @@ def save_model(model: Model, study: Study, folder: Path) -> None:
 
 def load_model(folder: Path) -> tuple[Model, Study]:
     """Open a model's folder, or the folder of the run that holds it."""
-    if (folder / "model" / "model.json").is_file():
-        folder = folder / "model"
+    folder = _own_folder(folder)
     if rotations := sorted([*folder.glob("without-*"), *folder.glob("model/without-*")]):
         raise InputError(
             f"{folder} has a model for each held-out center. Choose one, such as {rotations[0]}."
@@ -75,3 +75,16 @@ def load_model(folder: Path) -> tuple[Model, Study]:
         ) from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / 'model.json'} is damaged. Copy it again.") from None
+
+
+def load_lineage(folder: Path) -> Lineage:
+    """Of a model that `load_model` has opened. One that was saved without it names sites, but no runs."""
+    description = json.loads((_own_folder(folder) / "model.json").read_bytes())
+    study = description["study"]
+    return description.get("trained") or {
+        name: () for name in study["sites"] if name not in study["held_out"]
+    }
+
+
+def _own_folder(folder: Path) -> Path:
+    return folder / "model" if (folder / "model" / "model.json").is_file() else folder

@@ -12,9 +12,9 @@ from thyrofed.masking.party import PublicKeys
 from thyrofed.query import Group, Query
 from thyrofed.refusals import Reason
 from thyrofed.settings import Strict
+from thyrofed.study import Id as Id
 from thyrofed.study import Name, Names
 
-Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Identity = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 DeliveredFile = Annotated[

@@ -4,14 +4,24 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
 
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked, parse_yaml, read_yaml
+
+SHORT_FORMS = {"strategy": "name", "model": "path"}  # the key that a bare value stands for
 
 
 def _plain_name(name: str) -> str:
@@ -29,9 +39,6 @@ Names = Annotated[
     tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(lambda x: tuple(sorted(set(x))))
 ]
 Section = Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)]
-Named = Annotated[
-    Section, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)
-]
 # Column names are compared in lower case, as the table reader gives them.
 Column = Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True)]
 
@@ -43,6 +50,20 @@ class Privacy(Strict):
     delta: float = Field(default=1e-5, ge=1e-10, le=0.01)
 
 
+Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+Lineage = dict[Name, tuple[Id, ...]]  # the sites that trained a model, and in which runs
+
+
+class Earlier(Strict):
+    """A finished model, which a study validates or trains on from. Users give `path` and `use`."""
+
+    path: Path | None = Field(default=None, exclude=True)  # the coordinator's own business
+    use: Literal["validate", "continue"] = "validate"
+    digest: str = ""
+    threshold: float = 0.5
+    trained: Lineage = {}
+
+
 class Study(Strict):
     name: Name
     system: str = "classifier"
@@ -50,7 +71,8 @@ class Study(Strict):
     preset: Literal["fast", "paper"] = "fast"
     options: Section = {}  # checked and completed by the system, as is `training`
     training: Section = {}
-    strategy: Named = {}  # `name` and that strategy's own keys
+    strategy: Section = {}  # `name` and that strategy's own keys
+    model: Earlier | None = None
     privacy: Privacy | None = None
     masking: bool = True
     quorum: int | None = Field(default=None, ge=2)  # the fewest sites for a round; by default all
@@ -61,6 +83,11 @@ class Study(Strict):
     subgroups: Annotated[tuple[Column, ...], BeforeValidator(_as_list)] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)
 
+    @field_validator(*SHORT_FORMS, mode="before")
+    @classmethod
+    def _in_full(cls, given: object, info: ValidationInfo) -> object:
+        return {SHORT_FORMS[str(info.field_name)]: given} if isinstance(given, str) else given
+
     @field_validator("held_out")
     @classmethod
     def _each_stands_alone(cls, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -69,23 +96,41 @@ class Study(Strict):
         return names
 
     @property
+    def only_validates(self) -> bool:
+        return self.model is not None and self.model.use == "validate"
+
+    @property
     def digest(self) -> str:
         """Names the study's content. A site's approval is for this digest."""
-        content = json.loads(self.model_dump_json(), parse_int=float)  # 1 and 1.0 are one setting
+        unused = self._unused("strategy", "model", "subgroups")  # stored approvals have no such keys
+        content = json.loads(self.model_dump_json(exclude=unused), parse_int=float)  # 1 and 1.0 are the same
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def as_yaml(self) -> str:
-        content = self.model_dump(mode="json", exclude=set() if self.privacy else {"privacy"})
+        content = self.model_dump(
+            mode="json", exclude=self._unused("strategy", "model", "subgroups", "privacy")
+        )
         return yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+    def _unused(self, *keys: str) -> set[str]:
+        return {key for key in keys if not getattr(self, key)}
 
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     """Read a study, apply overrides such as `training.rounds=3`, and fill in its preset's values."""
-    from thyrofed.systems import system_for  # the systems import this module
+    return complete_study(read_study(path, overrides), path)
 
+
+def read_study(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The file's content, unchecked."""
     content = {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("-._")[:64]} | read_yaml(path)
     if content.get("privacy", True) is None:  # its lines may have lost their indentation
         raise InputError(f"{path}: `privacy` is empty. Give it an epsilon, or remove the key.")
+    return overridden(content, overrides)
+
+
+def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    content = deepcopy(content)
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals:
@@ -93,13 +138,27 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
         *parents, last = key.strip().split(".")
         section: Any = content
         for parent in parents:
-            section[parent] = section.get(parent) or {}
+            given = section.get(parent) or {}
+            is_short = section is content and parent in SHORT_FORMS and isinstance(given, str)
+            section[parent] = {SHORT_FORMS[parent]: given} if is_short else given
             section = section[parent]
             if not isinstance(section, dict):
                 raise InputError(f"--set {override}: '{parent}' has no keys of its own.")
         section[last] = parse_yaml(value, f"--set {override}")
+    return content
+
+
+def complete_study(content: dict[str, Any], path: Path) -> Study:
+    """Check the content of the study file at `path`, and fill in what it leaves out."""
+    from thyrofed.earlier import from_earlier  # these import this module
+    from thyrofed.systems import system_for
+
     study = checked(Study, content, path)
     try:
+        if study.model and not (study.model.path or study.model.digest):
+            raise InputError("model: give the model's folder as `path`.")
+        if study.model and study.model.path:
+            study = from_earlier(study, path.parent / study.model.path.expanduser())
         return system_for(study).study
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -52,12 +52,19 @@ class System(ABC):
     def run(self, fed: Federation) -> Outcome:
         """Train. Reads training and validation patients only."""
 
+    def train_on(self, fed: Federation, model: Model) -> Outcome:
+        """Like `run`, but from a finished model of the same options, and with no download."""
+        raise NotImplementedError
+
     def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
         """The system's own parts of the report. May read test patients: the model is already fixed."""
         return []
 
     def describe_external(self, fed: Federation, outcome: Outcome) -> list[Section]:
-        """The same for the held-out centers, of which `fed` is made. They read the group "all"."""
+        """The same for the held-out centers, of which `fed` is made. They read the group "all".
+
+        Where a stored model is only validated, the outcome holds that model and nothing else.
+        """
         return []
 
     @abstractmethod

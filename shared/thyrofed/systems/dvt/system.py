@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -49,19 +50,20 @@ class Dvt(System):
         return {}
 
     def run(self, fed: Federation) -> Outcome:
-        _require(fed, Readiness(), "marked scans", "Give `thyroid_slices`, or a mask, in the case table.")
+        _require_marks(fed)
         # All at once, so that weights which cannot be had stop the study before hours of training.
         starts = {role: learner(self.study).start(role) for role in ("finder", *self.options.comparisons)}
-        finder = self._train(
-            fed,
-            "finder",
-            starts.pop("finder"),
-            lambda weights, number: FinderRound(weights=weights, number=number),
-            lambda weights: _slice_accuracy(fed, weights),
-        )
-        _require(fed, Readiness(finder=finder), "a thyroid found", "Raise training.finder_rounds.")
+        finder = self._finder(fed, starts.pop("finder"))
         final = self._risk_model(fed, "final", learner(self.study).start("final", finder), finder)
         return Outcome(final, {role: self._risk_model(fed, role, x, finder) for role, x in starts.items()})
+
+    def train_on(self, fed: Federation, model: Model) -> Outcome:
+        """Sites that have marked no slices use the finder as it is."""
+        role, finder = self._checked_role(model), model.tensors["finder"]
+        with suppress(TooFewPatients):
+            _require_marks(fed)
+            finder = self._finder(fed, finder)
+        return Outcome(self._risk_model(fed, role, model.tensors["risk"], finder))
 
     def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
         answers = fed.each(SliceCounts(group="test", finder=outcome.model.tensors["finder"]))
@@ -102,6 +104,17 @@ class Dvt(System):
         probability = learner(self.study).risk(role, model.tensors["risk"], scan, run)
         return {"probability": probability, "prediction": int(probability >= model.threshold)} | row
 
+    def _finder(self, fed: Federation, start: Blob) -> Blob:
+        finder = self._train(
+            fed,
+            "finder",
+            start,
+            lambda weights, number: FinderRound(weights=weights, number=number),
+            lambda weights: _slice_accuracy(fed, weights),
+        )
+        _require(fed, Readiness(finder=finder), "a thyroid found", "Raise training.finder_rounds.")
+        return finder
+
     def _risk_model(self, fed: Federation, role: str, start: Blob, finder: Blob) -> Model:
         settings = {"role": role, "layout": self._layout(role)}
 
@@ -133,8 +146,13 @@ class Dvt(System):
             query=lambda now, number: query(now["weights"], number),
             validate=lambda now: validate(now["weights"]),
             segments=tuple(map(math.prod, learner(self.study).shapes(role).values())),
+            recipe=self._finder_recipe() if role == "finder" else None,
         )
         return fed.train(stage)["weights"]
+
+    def _finder_recipe(self) -> str:
+        options = self.options.model_dump(exclude={"comparisons", "max_pairs"})
+        return repr((options, self.training.model_dump(exclude={"rounds", "rate", "token_rate"})))
 
     def _layout(self, role: str) -> dict[str, Any]:
         return {"finder": learner(self.study).shapes("finder"), "risk": learner(self.study).shapes(role)}
@@ -147,6 +165,10 @@ class Dvt(System):
                 "Install the version of timm that trained it."
             )
         return role
+
+
+def _require_marks(fed: Federation) -> None:
+    _require(fed, Readiness(), "marked scans", "Give `thyroid_slices`, or a mask, in the case table.")
 
 
 def _require(fed: Federation, query: Readiness, what: str, remedy: str) -> None:

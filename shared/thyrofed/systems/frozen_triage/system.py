@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from thyrofed.blobs import Blob
 from thyrofed.cases import Case
 from thyrofed.federation import Federation, TooFewPatients, Weights
 from thyrofed.model import Model
@@ -57,8 +58,15 @@ class FrozenTriage(System):
         return {}
 
     def run(self, fed: Federation) -> Outcome:
+        return self._trained(fed, None)
+
+    def train_on(self, fed: Federation, model: Model) -> Outcome:
+        """The forests are fitted anew, since they read the U-Net's heatmaps."""
+        return self._trained(fed, model.tensors["unet"])
+
+    def _trained(self, fed: Federation, start: Blob | None) -> Outcome:
         holds_back = can_hold_back(fed)
-        unet = train_unet(fed, self.study, holds_back)
+        unet = train_unet(fed, self.study, holds_back, start)
         forests: Forests | None = None
         if holds_back:
             with suppress(TooFewPatients):

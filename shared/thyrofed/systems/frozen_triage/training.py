@@ -120,11 +120,11 @@ def dice_of(fed: Federation, query: Overlap) -> float | None:
     return None
 
 
-def train_unet(fed: Federation, study: Study, holds_back: bool) -> Blob:
+def train_unet(fed: Federation, study: Study, holds_back: bool, start: Blob | None = None) -> Blob:
     from thyrofed.systems.frozen_triage.segmenter import Segmenter
 
     options, training = resolve(study)
-    flat = Segmenter(options, seed=study.seed).flat
+    flat = Segmenter(options, start, study.seed).flat
     stage = Stage(
         name="U-Net",
         rounds=training.rounds,
@@ -133,5 +133,6 @@ def train_unet(fed: Federation, study: Study, holds_back: bool) -> Blob:
         query=lambda now, number: UnetRound(unet=now["unet"], number=number, holds_back=holds_back),
         validate=lambda now: dice_of(fed, Overlap(group="validation", unet=now["unet"])),
         segments=flat.lengths,
+        recipe=repr((options.network, options.mpp, options.forest_share * holds_back, training)),
     )
     return fed.train(stage)["unet"]
