@@ -1,9 +1,6 @@
 """The registry of systems. Each is imported when first used, so a table study never loads torch."""
 
-from pkgutil import resolve_name
-
-from thyrofed.errors import InputError
-from thyrofed.settings import suggest
+from thyrofed.plugins import look_up
 from thyrofed.study import Study
 from thyrofed.systems.base import System
 
@@ -16,7 +13,5 @@ SYSTEMS = {
 
 
 def system_for(study: Study) -> System:
-    if study.system not in SYSTEMS:
-        raise InputError(f"system: there is no '{study.system}'. {suggest(study.system, list(SYSTEMS))}")
-    system: System = resolve_name(SYSTEMS[study.system])(study)
+    system: System = look_up(study.system, key="system", own=SYSTEMS, group="thyrofed.systems")(study)
     return system
