@@ -36,7 +36,7 @@ WRONG_INPUT = {
     Reason.NEEDS_PRIVACY: "has a privacy budget (max_epsilon), so the study needs `privacy: {epsilon: ...}`.",
     Reason.BUDGET: "refuses the study, which would overspend its privacy budget (max_epsilon).",
     Reason.COHORT_CHANGED: "has changed or removed cases since the run began. Start a new run.",
-    Reason.UNKNOWN_MODEL: "helped to train the model, but has no record of which patients. Leave that site out.",
+    Reason.UNKNOWN_MODEL: "helped to train the model, but has no record of which patients. Leave it out.",
     Reason.UNBOUNDED: "refuses a query whose sensitivity has no bound, as the study is private.",
 }
 OTHER = {
