@@ -12,6 +12,7 @@ from flwr.serverapp import Grid, ServerApp
 from thyrofed import __version__
 from thyrofed.design import POOLED, Rotation, rotations, taking_part
 from thyrofed.earlier import model_of
+from thyrofed.federation import Stage
 from thyrofed.files import write_atomically
 from thyrofed.model import Model, save_model
 from thyrofed.protocol import Open, Opened, Spent, make_id
@@ -47,6 +48,7 @@ class Job:
     journal: Journal | None = None  # where the caller has opened it already
     queue: Queue = lambda ready: ()
     shared_stages: Path | None = None  # a folder of the runs of one sweep, on the same sites and data
+    adapt_stage: Callable[[Stage], Stage] = lambda stage: stage  # by which a dry run cuts training short
 
 
 def server_app(job: Job) -> ServerApp:
@@ -91,8 +93,7 @@ class _Conductor:
         run = self._open(manifest.run, study, members, manifest.opened)
         self.progress.show(sites=tuple(members), approved=tuple(members))
 
-        shared = SharedStages(job.shared_stages, study) if job.shared_stages else None
-        arms = Arms(run, system_for(study), self._open_pooled if job.pool else None, earlier, shared)
+        arms = Arms(run, system_for(study), self._open_pooled if job.pool else None, earlier)
         plan = [arms.eligible(rotation) for rotation in rotations(study, members)]
         if "pooled" in study.compare and not job.pool:
             arms.note("The pooled arm is left out: it needs all data in one place, as only a simulation has.")
@@ -175,6 +176,15 @@ class _Conductor:
                 if POOLED not in members:
                     self.progress.show(approved=tuple(opened))
         rows_at_hand = self.job.simulated and not study.privacy
+        shared = self.job.shared_stages and SharedStages(self.job.shared_stages, self.job.study)
         return OpenRun(
-            run, study, dict(sorted(opened.items())), exchange, self.journal, self.progress, rows_at_hand
+            run,
+            study,
+            dict(sorted(opened.items())),
+            exchange,
+            self.journal,
+            self.progress,
+            rows_at_hand,
+            self.job.adapt_stage,
+            shared,
         )

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from thyrofed.design import POOLED, Rotation, trains_alone
-from thyrofed.errors import InputError
+from thyrofed.design import POOLED, Rotation
 from thyrofed.evaluation import Assessment, Candidate, evaluate
 from thyrofed.federation import TooFewPatients
 from thyrofed.model import Model
 from thyrofed.sections import Section
 from thyrofed.systems.base import Outcome, System
+from thyrofed_server.eligibility import eligible, notes_on
 from thyrofed_server.federation import GridFederation
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.results import RoundRecord
-from thyrofed_server.shared_stages import SharedStages
 
 
 @dataclass
@@ -22,7 +21,6 @@ class Arms:
     system: System
     pool: Callable[[Rotation], OpenRun] | None
     earlier: Model | None = None  # the finished model that the study names
-    shared: SharedStages | None = None
     assessments: list[Assessment] = field(default_factory=list)
     rounds: list[RoundRecord] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
@@ -30,25 +28,10 @@ class Arms:
     _local: dict[str, list[Candidate]] = field(default_factory=dict)  # the same whoever is held out
 
     def eligible(self, rotation: Rotation) -> Rotation:
-        """The rotation without the sites that are too small to train. Raises if it cannot run."""
-        study, opened = self.run.study, self.run.opened
-        if study.only_validates:
-            return self._with_new_patients(rotation)
-        able = self.run.able(rotation.training, "train")
-        reasons = [_why_not(name, self.run) for name in rotation.training if name not in able]
-        if not rotation.training:
-            raise InputError("Every site is held out, so none is left to train.")
-        if len(rotation.training) == 1 and not trains_alone(study, rotation.training[0], opened):
-            raise InputError(
-                f"Only {rotation.training[0]} would train, so nothing could mask its updates. "
-                "Add a site, or name it under `sites` in the study to allow that."
-            )
-        need = study.quorum or min(2, len(rotation.training))
-        if len(able) < need:
-            raise InputError(" ".join([f"{len(able)} of the sites can train, and {need} must.", *reasons]))
-        for reason in reasons:
-            self.note(f"{reason} It takes no part in training.")
-        return Rotation(able, rotation.held_out)
+        able = eligible(self.run.study, self.run.opened, rotation)
+        for text in notes_on(self.run.study, self.run.opened, rotation, able):
+            self.note(text)
+        return able
 
     def rotate(self, rotation: Rotation) -> Model:
         """Train and evaluate every arm, and return the federated model."""
@@ -57,13 +40,13 @@ class Arms:
             outcome = Outcome(self.earlier)
             self.sections += self._external(rotation, outcome, _candidates("federated", outcome))
             return self.earlier
-        fed = GridFederation(self.run, rotation.training, "federated", label, self.shared)
+        fed = GridFederation(self.run, rotation.training, "federated", label)
         outcome = self._train(fed)
         candidates = _candidates("federated", outcome)
         if self.earlier:
             candidates.append(Candidate("federated", "start", self.earlier))
         if "pooled" in compare and self.pool:
-            pooled = GridFederation(self.pool(rotation), (POOLED,), POOLED, label, self.shared)
+            pooled = GridFederation(self.pool(rotation), (POOLED,), POOLED, label)
             candidates += _candidates(POOLED, self._train(pooled))
         for name in rotation.training if "local" in compare else ():
             if name not in fed.absent:
@@ -86,23 +69,6 @@ class Arms:
         self.assessments.append(evaluate(fed, candidates, cohort="external", held_out=rotation.label))
         return self.system.describe_external(fed, outcome)
 
-    def _with_new_patients(self, rotation: Rotation) -> Rotation:
-        assert self.run.study.model
-        able, trained = self.run.able(rotation.held_out, "all"), self.run.study.model.trained
-        reasons = [
-            f"{name} has fewer than {self.run.opened[name].min_patients} usable patients (its min_patients)"
-            + (" who were added after it helped to train the model." if name in trained else ".")
-            for name in rotation.held_out
-            if name not in able
-        ]
-        if not able:
-            raise InputError(" ".join(["No site can validate the model.", *reasons]))
-        for reason in reasons:
-            self.note(f"{reason} It takes no part.")
-        for name in sorted(trained.keys() & able):
-            self.note(f"{name} helped to train the model, so only patients who were added since are counted.")
-        return Rotation((), able)
-
     def _train(self, fed: GridFederation) -> Outcome:
         outcome = self.system.train_on(fed, self.earlier) if self.earlier else self.system.run(fed)
         self.rounds += fed.rounds
@@ -112,9 +78,7 @@ class Arms:
         if name not in self._local:
             arm = f"local:{name}"
             try:
-                self._local[name] = _candidates(
-                    arm, self._train(GridFederation(self.run, (name,), arm, None, self.shared))
-                )
+                self._local[name] = _candidates(arm, self._train(GridFederation(self.run, (name,), arm)))
             except TooFewPatients as error:
                 self._local[name] = []
                 self.note(f"{name} cannot train alone: {error}")
@@ -130,13 +94,3 @@ def _candidates(arm: str, outcome: Outcome) -> list[Candidate]:
     return [
         Candidate(arm, name, model) for name, model in ({"final": outcome.model} | outcome.members).items()
     ]
-
-
-def _why_not(name: str, run: OpenRun) -> str:
-    site = run.opened[name]
-    if site.has_protected and not run.study.privacy:
-        return f"The training patients of {name} are protected, so only a study with `privacy` may read them."
-    usable = (
-        "" if run.study.privacy else f" with a '{run.study.target}' label and cases that the study can use"
-    )
-    return f"{name} has fewer than {site.min_patients} training patients (its min_patients){usable}."

@@ -15,8 +15,7 @@ from thyrofed.query import OwnAnswers, Query, Total
 from thyrofed.settings import Strict
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.results import RoundRecord
-from thyrofed_server.rounds import Training
-from thyrofed_server.shared_stages import SharedStages
+from thyrofed_server.rounds import Checkpoint, Training
 from thyrofed_server.sums import Attendance, add_up, unreadable
 
 
@@ -34,18 +33,11 @@ class _SiteLost(Exception):
 
 
 class GridFederation:
-    def __init__(
-        self,
-        run: OpenRun,
-        names: tuple[str, ...],
-        arm: str,
-        held_out: str | None = None,
-        shared: SharedStages | None = None,
-    ) -> None:
+    def __init__(self, run: OpenRun, names: tuple[str, ...], arm: str, held_out: str | None = None) -> None:
         self._run, self._names, self._arm, self._held_out = run, names, arm, held_out
         self._scope = f"{arm} without {held_out}" if held_out else arm
         self._positions = (f"{self._scope}/{number}" for number in count())
-        self._shared, self._validating = shared, False
+        self._validating = False
         self.rounds: list[RoundRecord] = []
         # Several sums that belong together must cover the same patients. So statistics leave out the sites
         # that missed the last round, and otherwise wait for everyone.
@@ -77,9 +69,10 @@ class GridFederation:
         return {name: blob.array for name, blob in answers.items()}
 
     def train(self, stage: Stage) -> Weights:
+        stage = self._run.adapt_stage(stage)
         training = Training(self._run, self._names, stage, next(self._positions), self._arm, self._held_out)
         work = partial(training.run, self._validate, self.absent, f"{self._scope}, {stage.name}")
-        end = self._shared.recall(stage, self._scope, work) if self._shared else work()
+        end = self._run.shared.recall(stage, self._scope, Checkpoint, work) if self._run.shared else work()
         self.rounds += end.rounds
         self.absent = set(end.absent)
         return stage.start | end.best

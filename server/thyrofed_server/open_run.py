@@ -1,6 +1,6 @@
 """One run's line to its sites: who can be asked for a group of patients, and who must answer."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thyrofed.blobs import Blob
-from thyrofed.federation import TooFewPatients
+from thyrofed.federation import Stage, TooFewPatients
 from thyrofed.masking.masks import threshold
 from thyrofed.protocol import Ask, Close, Closed, Deliver, Delivered, Opened, Spent
 from thyrofed.query import Group, Query
@@ -16,6 +16,7 @@ from thyrofed.study import Study
 from thyrofed_server.exchange import Exchange
 from thyrofed_server.journal import Journal
 from thyrofed_server.progress import Progress
+from thyrofed_server.shared_stages import SharedStages
 from thyrofed_server.sums import Attendance
 
 
@@ -28,6 +29,8 @@ class OpenRun:
     journal: Journal
     progress: Progress
     rows_at_hand: bool  # in a simulation without privacy
+    adapt_stage: Callable[[Stage], Stage] = lambda stage: stage
+    shared: SharedStages | None = None
 
     def able(self, names: Collection[str], group: Group) -> tuple[str, ...]:
         return tuple(name for name in sorted(names) if group in self.opened[name].groups)

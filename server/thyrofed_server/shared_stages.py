@@ -11,7 +11,6 @@ from thyrofed.federation import Stage
 from thyrofed.files import write_atomically
 from thyrofed.protocol import make_id
 from thyrofed.study import Study
-from thyrofed_server.rounds import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,9 @@ class SharedStages:
     folder: Path
     study: Study
 
-    def recall(self, stage: Stage, scope: str, train: Callable[[], Checkpoint]) -> Checkpoint:
+    def recall(
+        self, stage: Stage, scope: str, kind: type[wire.Record], train: Callable[[], wire.Record]
+    ) -> wire.Record:
         """`scope` names the arm and who is held out."""
         # A private run's noise is calibrated on all its stages together, and each is charged to it.
         if stage.recipe is None or self.study.privacy:
@@ -34,7 +35,7 @@ class SharedStages:
             path.with_suffix(".lock")
         ):  # of runs that work side by side, one trains and the rest wait
             if path.exists():
-                return wire.unpack(path.read_bytes(), [Checkpoint])
+                return wire.unpack(path.read_bytes(), [kind])
             end = train()
             write_atomically(path, wire.pack(end.model_copy(update={"weights": {}})))
             return end

@@ -21,6 +21,7 @@ from pydantic import (
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked, parse_yaml, read_yaml
 
+PLAN_KEYS = ("seeds", "sweep", "search")  # of a file that plans several runs
 SHORT_FORMS = {"strategy": "name", "model": "path"}  # the key that a bare value stands for
 
 
@@ -118,7 +119,14 @@ class Study(Strict):
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     """Read a study, apply overrides such as `training.rounds=3`, and fill in its preset's values."""
-    return complete_study(read_study(path, overrides), path)
+    content = read_study(path, overrides)
+    if planned := [key for key in PLAN_KEYS if content.pop(key, None)]:
+        raise InputError(
+            f"{path} plans several runs with `{planned[0]}`, which only `thyrofed simulate` carries out: in a "
+            "consortium each run needs its own approval, and spends its own epsilon. Give the chosen.yaml that "
+            f"the simulation writes, or add {' '.join(f'--set {key}=' for key in planned)} to run it once."
+        )
+    return complete_study(content, path)
 
 
 def read_study(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
@@ -135,17 +143,25 @@ def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, A
         key, equals, value = override.partition("=")
         if not equals:
             raise InputError(f"--set {override}: write it as KEY=VALUE, such as training.rounds=3.")
-        *parents, last = key.strip().split(".")
-        section: Any = content
-        for parent in parents:
-            given = section.get(parent) or {}
-            is_short = section is content and parent in SHORT_FORMS and isinstance(given, str)
-            section[parent] = {SHORT_FORMS[parent]: given} if is_short else given
-            section = section[parent]
-            if not isinstance(section, dict):
-                raise InputError(f"--set {override}: '{parent}' has no keys of its own.")
-        section[last] = parse_yaml(value, f"--set {override}")
+        try:
+            set_key(content, key.strip(), parse_yaml(value, "its value"))
+        except InputError as error:
+            raise InputError(f"--set {override}: {error}") from None
     return content
+
+
+def set_key(content: dict[str, Any], dotted_key: str, value: object) -> None:
+    *parents, last = dotted_key.split(".")
+    section = content
+    for parent in parents:
+        given = section.get(parent) or {}
+        if section is content and parent in SHORT_FORMS and isinstance(given, str):
+            given = {SHORT_FORMS[parent]: given}
+        if not isinstance(given, dict):
+            raise InputError(f"'{parent}' has no keys of its own.")
+        section[parent] = given
+        section = given
+    section[last] = value
 
 
 def complete_study(content: dict[str, Any], path: Path) -> Study:
