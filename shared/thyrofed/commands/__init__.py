@@ -2,8 +2,9 @@
 
 import typer
 
-from thyrofed.commands import inspect, predict
+from thyrofed.commands import export, inspect, predict
 
 app = typer.Typer()
 app.add_typer(inspect.app)
 app.add_typer(predict.app)
+app.add_typer(export.app)

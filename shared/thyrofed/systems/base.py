@@ -3,17 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from thyrofed.cases import Case, Modality
+from thyrofed.errors import InputError
 from thyrofed.federation import Federation
 from thyrofed.model import Model
 from thyrofed.query import Mechanism, Query, SiteView
 from thyrofed.sections import Section
 from thyrofed.study import Study
+
+if TYPE_CHECKING:
+    from thyrofed.export import Graph
 
 
 @dataclass(frozen=True)
@@ -75,3 +79,7 @@ class System(ABC):
     def predict(self, model: Model, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
         """A row for each case in the files, folders or tables: `input`, `probability`, `prediction`, the
         system's own columns, and `error` for a case that failed."""
+
+    def graphs(self, model: Model) -> "Sequence[Graph]":
+        """The model's networks, to be exported."""
+        raise InputError(f"A model of {self.study.system} cannot be exported.")

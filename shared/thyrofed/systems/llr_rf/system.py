@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from thyrofed.cases import Case
 from thyrofed.errors import InputError
@@ -28,6 +28,9 @@ from thyrofed.systems.llr_rf.survey import Survey, survey
 from thyrofed.systems.llr_rf.tiers import OwnTiers, gather, with_cut_offs
 from thyrofed.systems.llr_rf.together import DESCRIBING, FITTING, Together, complete
 from thyrofed.systems.llr_rf.training import Training
+
+if TYPE_CHECKING:
+    from thyrofed.export import Graph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,3 +161,8 @@ class LlrRf(System):
 
     def predict(self, model: Model, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
         return (row for given in inputs for row in predict(model, self.study.target, given))
+
+    def graphs(self, model: Model) -> "list[Graph]":
+        from thyrofed.systems.llr_rf.graph import graph_of  # brings torch
+
+        return [graph_of(model)]
