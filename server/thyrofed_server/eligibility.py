@@ -36,7 +36,7 @@ def why_not(study: Study, name: str, site: Opened) -> str:
         later = " who were added after it helped to train the model" * (name in study.model.trained)
         few = f"{name} has fewer than {site.min_patients} usable patients (its min_patients){later}."
         return "" if "all" in site.groups else few
-    if "train" in site.groups:
+    if "train" in (*site.groups, *site.annotated_groups):
         return ""
     if site.has_protected and not study.privacy:
         return f"The training patients of {name} are protected, so only a study with `privacy` may read them."

@@ -50,6 +50,7 @@ class Opened(Strict):
     declared_patients: NonNegativeInt
     min_patients: PositiveInt
     groups: tuple[Group, ...]  # those with `min_patients` patients or more
+    annotated_groups: tuple[Group, ...] = ()  # the same for the queries that read annotated cases
     has_protected: bool  # whether the ledger keeps some patients from un-noised queries
     synthetic: bool
 

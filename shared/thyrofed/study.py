@@ -122,9 +122,10 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     content = read_study(path, overrides)
     if planned := [key for key in PLAN_KEYS if content.pop(key, None)]:
         raise InputError(
-            f"{path} plans several runs with `{planned[0]}`, which only `thyrofed simulate` carries out: in a "
-            "consortium each run needs its own approval, and spends its own epsilon. Give the chosen.yaml that "
-            f"the simulation writes, or add {' '.join(f'--set {key}=' for key in planned)} to run it once."
+            f"{path} plans several runs with `{planned[0]}`, which only `thyrofed simulate` carries out: "
+            "in a consortium each run needs its own approval, and spends its own epsilon. Give the "
+            "chosen.yaml that the simulation writes, or run it once by adding "
+            + " ".join(f"--set {key}=" for key in planned)
         )
     return complete_study(content, path)
 

@@ -48,6 +48,10 @@ class System(ABC):
         """Whether the study can use the case. May raise `InputError` if the site's data do not fit it."""
         return self.study.target in case.labels
 
+    def annotated(self, case: Case) -> bool:
+        """Whether the queries that are declared `annotated` can use the case, with a label or without."""
+        return False
+
     @abstractmethod
     def mechanisms(self, declared_patients: int) -> dict[str, tuple[Mechanism, int]]:
         """For each query on training patients in one private `run`: its cost, and how often it is asked."""
