@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from thyrofed.errors import ThyrofedError
 from thyrofed.masking.encoding import Words
-from thyrofed.masking.masks import SEED_BYTES, threshold
+from thyrofed.masking.masks import threshold
+from thyrofed.masking.sharing import SHARE_BYTES
 from thyrofed.masking.unmask import unmask
 from thyrofed.protocol import Advertised, Ask, Collect, Contribution, Reveal, Share, Shares
 from thyrofed_server.exchange import Exchange, SiteRestarted
@@ -65,9 +66,11 @@ def _masked_sum(exchange: Exchange, ask: Ask, attendance: Attendance) -> tuple[W
     reveals = {name: Reveal(run=ask.run, key=keys[name].masking, survivors=survivors) for name in survivors}
     grace = min(REVEAL_GRACE_S, attendance.deadline_s or REVEAL_GRACE_S)
     revealed = exchange.ask(reveals, Shares, threshold(len(ask.sites)), grace)
-    unmask(
-        total, ask.sites, keys, survivors, _whole(revealed, keys, f"[0-9a-f]{{{2 * SEED_BYTES}}}", own=True)
-    )
+    opened = _whole(revealed, keys, f"[0-9a-f]{{{2 * SHARE_BYTES}}}", own=True)
+    try:
+        unmask(total, ask.sites, keys, survivors, opened)
+    except ValueError as error:
+        raise ThyrofedError(f"The total for {ask.position} cannot be unmasked: {error}.") from None
     return total, survivors
 
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from Crypto.Protocol.SecretSharing import Shamir
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +9,7 @@ from thyrofed.identity import public_identity
 from thyrofed.masking.encoding import encode_statistics
 from thyrofed.masking.masks import agree, apply_mask, mask_key, threshold
 from thyrofed.masking.party import MaskingError, Party
+from thyrofed.masking.sharing import combine
 from thyrofed.masking.unmask import unmask
 
 
@@ -67,7 +67,7 @@ def test_one_sites_reply_is_uniform_even_without_its_self_mask_and_differs_each_
     assert is_uniform(masked["site0"][0])
     assert is_uniform(masked["site0"][0] - again["site0"][0])
     shares = [(n + 1, bytes.fromhex(parties[f"site{n}"].reveal(list(parties))["site0"])) for n in range(2)]
-    apply_mask(masked["site0"], Shamir.combine(shares), subtract=True)
+    apply_mask(masked["site0"], combine(dict(shares)), subtract=True)
     assert is_uniform(masked["site0"][0])
 
 
@@ -78,7 +78,7 @@ def test_a_late_reply_from_a_site_that_was_declared_gone_stays_unreadable():
     shares = [
         (n + 1, bytes.fromhex(parties[name].reveal(survivors)["site2"])) for n, name in enumerate(survivors)
     ]
-    key = mask_key(Shamir.combine(shares))
+    key = mask_key(combine(dict(shares)))
     assert key.public_key().public_bytes_raw().hex() == parties["site2"].keys.masking
     for name in survivors:
         apply_mask(late, agree(key, parties[name].keys.masking))

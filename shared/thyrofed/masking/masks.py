@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from thyrofed.masking.encoding import Words
 
-SEED_BYTES = 16  # what Shamir's scheme over GF(2^128) shares, and X25519's own strength
+SEED_BYTES = 16  # X25519's own strength
 _ZEROS = memoryview(bytes(2**18))  # small enough to stay in the processor's cache
 
 

@@ -3,8 +3,8 @@
 import json
 import secrets
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
-from Crypto.Protocol.SecretSharing import Shamir
 from cryptography.exceptions import InvalidSignature, InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from thyrofed.masking.encoding import Words
 from thyrofed.masking.masks import SEED_BYTES, agree, apply_mask, derive, mask_key, threshold
+from thyrofed.masking.sharing import SHARE_BYTES, split
 from thyrofed.settings import Strict
 
 _NONCE = bytes(12)  # each key seals one message
@@ -27,6 +28,11 @@ class PublicKeys(Strict):
     sealing: str
     masking: str
     signature: str
+
+
+@lru_cache(maxsize=1024)  # simulated sites would each check the same signatures; a failure is never kept
+def _verify(identity: str, signature: str, signed: bytes) -> None:
+    Ed25519PublicKey.from_public_bytes(bytes.fromhex(identity)).verify(bytes.fromhex(signature), signed)
 
 
 class Party:
@@ -50,18 +56,14 @@ class Party:
         self._enter("share", keys, self._members)
         self._peers = {name: peer for name, peer in keys.items() if name != self._name}
         for name, peer in self._peers.items():
-            identity = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self._members[name]))
             try:
-                identity.verify(bytes.fromhex(peer.signature), self._signed(name, peer.sealing, peer.masking))
+                _verify(self._members[name], peer.signature, self._signed(name, peer.sealing, peer.masking))
             except InvalidSignature:
                 raise MaskingError(f"the keys of {name} do not bear its signature") from None
             self._agreed[name] = agree(self._sealing, peer.sealing)
         count = len(self._members)
-        splits = (
-            Shamir.split(threshold(count), count, seed, ssss=False)
-            for seed in (self._self_seed, self._key_seed)
-        )
-        shares = {name: a + b for name, (_, a), (_, b) in zip(sorted(self._members), *splits, strict=True)}
+        splits = (split(seed, threshold(count), count) for seed in (self._self_seed, self._key_seed))
+        shares = {name: a + b for name, a, b in zip(sorted(self._members), *splits, strict=True)}
         self._held[self._name] = shares[self._name]
         return {
             name: self._seal(name, self._name).encrypt(_NONCE, shares[name], None).hex()
@@ -83,7 +85,7 @@ class Party:
         """For a survivor, the share of its self seed; for a dropout, that of its key seed. Never both."""
         self._enter("reveal", survivors, self._held)
         return {
-            name: (held[:SEED_BYTES] if name in survivors else held[SEED_BYTES:]).hex()
+            name: (held[:SHARE_BYTES] if name in survivors else held[SHARE_BYTES:]).hex()
             for name, held in self._held.items()
         }
 

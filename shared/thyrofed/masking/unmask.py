@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from Crypto.Protocol.SecretSharing import Shamir
-
 from thyrofed.masking.encoding import Words
 from thyrofed.masking.masks import agree, apply_mask, mask_key, threshold
 from thyrofed.masking.party import PublicKeys
+from thyrofed.masking.sharing import combine
 
 
 def unmask(
@@ -23,8 +22,7 @@ def unmask(
     position = {name: number for number, name in enumerate(sorted(members), 1)}
     holders = list(revealed)[: threshold(len(members))]
     for owner in keys:
-        shares = [(position[name], bytes.fromhex(revealed[name][owner])) for name in holders]
-        seed = Shamir.combine(shares, ssss=False)
+        seed = combine({position[name]: bytes.fromhex(revealed[name][owner]) for name in holders})
         if owner in survivors:
             apply_mask(total, seed, subtract=True)
             continue
