@@ -12,6 +12,7 @@ from thyrofed import wire
 from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.protocol import Ask, Contribution, Phase, Refusal, Request
 from thyrofed.refusals import SENTENCES, WRONG_INPUT, Reason
+from thyrofed.revision import Revision
 from thyrofed.settings import Strict
 from thyrofed_server.progress import Progress
 from thyrofed_server.receipts import Receipts
@@ -99,11 +100,12 @@ class Exchange:
             held: frozenset[str] = frozenset()
             if isinstance(request, Ask):
                 inputs = {blob.digest for blob in request.inputs}
-                held = frozenset(inputs & set().union(*self._sent[name]))
+                bases = {blob.base for blob in request.inputs if isinstance(blob, Revision)}
+                held = frozenset((inputs | bases) & set().union(*self._sent[name]))
                 self._sent[name].append(inputs)
             key = id(request), held
             if key not in packed:
-                packed[key] = wire.pack(request, omit=held)
+                packed[key] = wire.pack(request, held)
             content = wire.content_of(packed[key])
             messages.append(Message(content, self._nodes[name], "query", ttl=MESSAGE_LIFE_S))
         return dict(zip(self._grid.push_messages(messages), requests, strict=True)) if messages else {}

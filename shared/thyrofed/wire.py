@@ -1,16 +1,18 @@
 """Records as bytes: one safetensors payload that holds the record as JSON, and its arrays by digest."""
 
 import json
-from collections.abc import Container, Iterable
-from typing import TypeVar
+from collections.abc import Container, Iterable, Mapping
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 import safetensors.numpy
 from flwr.app import Array, ArrayRecord, Message, RecordDict
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from thyrofed.blobs import Blob
+from thyrofed.revision import Change, Revision
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -24,11 +26,23 @@ class MissingBlob(Exception):
     """The sender left out an array that the receiver no longer holds."""
 
 
-def pack(record: BaseModel, omit: Container[str] = ()) -> bytes:
+def pack(record: BaseModel, held: Container[str] = ()) -> bytes:
+    """Arrays that the receiver is known to hold are left out, and their revisions travel as changes."""
     blobs: dict[str, Blob] = {}
     fields = record.model_dump(mode="json", context=blobs)
-    header = json.dumps({"kind": type(record).__name__, "blobs": list(blobs), "fields": fields})
-    arrays = {digest: blob.array for digest, blob in blobs.items() if digest not in omit}
+    arrays: dict[str, NDArray[Any]] = {}
+    bases = {}
+    for digest, blob in blobs.items():
+        if digest in held:
+            continue
+        if isinstance(blob, Revision) and blob.base in held:
+            bases[digest] = blob.base
+            arrays |= {f"{digest}.{part}": array for part, array in vars(blob.change).items()}
+        else:
+            arrays[digest] = blob.array
+    header = json.dumps(
+        {"kind": type(record).__name__, "blobs": list(blobs), "bases": bases, "fields": fields}
+    )
     return safetensors.numpy.save(arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
 
 
@@ -37,17 +51,27 @@ def unpack(payload: bytes, kinds: Iterable[type[Record]], *, share: bool = False
     try:
         arrays = safetensors.numpy.load(payload)
         header = json.loads(arrays.pop("header").tobytes())
-        blobs = {digest: Blob(array, digest) for digest, array in arrays.items()}
         if share:
-            blobs = {digest: _received.setdefault(digest, blob) for digest, blob in blobs.items()}
-            held = {digest: _received.get(digest) for digest in header["blobs"]}
-            blobs = {digest: blob for digest, blob in held.items() if blob}
-            if len(blobs) < len(held):
-                raise MissingBlob
+            blobs = {digest: _shared(digest, arrays, header["bases"]) for digest in header["blobs"]}
+        else:
+            blobs = {digest: Blob(array, digest) for digest, array in arrays.items()}
         kind = {kind.__name__: kind for kind in kinds}[header["kind"]]
         return kind.model_validate(header["fields"], context=blobs)
     except (safetensors.SafetensorError, KeyError, RecursionError, TypeError) as error:
         raise ValueError("not a record of the expected kind") from error
+
+
+def _shared(digest: str, arrays: Mapping[str, NDArray[Any]], bases: Mapping[str, str]) -> Blob:
+    if blob := _received.get(digest):
+        return blob
+    if digest in arrays:
+        array = arrays[digest]
+    elif digest in bases and (base := _received.get(bases[digest])):
+        change = Change(*(arrays[f"{digest}.{part}"] for part in ("ends", "sizes", "steps")))
+        array = change.added_to(base.array)
+    else:
+        raise MissingBlob
+    return _received.setdefault(digest, Blob(array, digest))
 
 
 def content_of(payload: bytes) -> RecordDict:
