@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from thyrofed.design import rotations, trainings, trains_alone
 from thyrofed.identity import fingerprint
+from thyrofed.strategies import strategy_of
 from thyrofed.study import Study
 from thyrofed.systems import system_for
 from thyrofed_client.approvals import Approvals, Proposal
@@ -27,6 +28,7 @@ def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
         "What is computed": [
             system.summary,
             f"It predicts '{study.target}' from the {system.modality} data.",
+            *([strategy_of(system.study).summary] if trains and system.study.strategy else []),
         ],
         "This site's part": list(_role(study, site.name, names)),
         summed: [_sentence(query.leaves) for query in queries if not query.alone],

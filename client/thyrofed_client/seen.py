@@ -26,6 +26,7 @@ class Seen:
         return self._path(run).exists()
 
     def remember(self, run: str, patients: Iterable[str]) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         write_atomically(self._path(run), _Record(patients=sorted(patients)).model_dump_json(), private=True)
 
     def new_to_the_model(self, cohort: Cohort, study: Study, site: str) -> Cohort:

@@ -185,6 +185,6 @@ class _Conductor:
             self.journal,
             self.progress,
             rows_at_hand,
-            self.job.adapt_stage,
-            shared,
+            adapt_stage=self.job.adapt_stage,
+            shared=shared,
         )

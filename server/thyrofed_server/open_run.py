@@ -1,7 +1,7 @@
 """One run's line to its sites: who can be asked for a group of patients, and who must answer."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from thyrofed.blobs import Blob
 from thyrofed.federation import Stage, TooFewPatients
 from thyrofed.masking.masks import threshold
-from thyrofed.protocol import Ask, Close, Closed, Deliver, Delivered, Opened, Spent
+from thyrofed.protocol import Ask, Close, Closed, Deliver, Delivered, Opened, Personal, Spent
 from thyrofed.query import Group, Query
 from thyrofed.study import Study
 from thyrofed_server.exchange import Exchange
@@ -29,6 +29,7 @@ class OpenRun:
     journal: Journal
     progress: Progress
     rows_at_hand: bool  # in a simulation without privacy
+    personal: dict[str, Personal] = field(default_factory=dict)  # by digest; kept up by the trainings
     adapt_stage: Callable[[Stage], Stage] = lambda stage: stage
     shared: SharedStages | None = None
 
@@ -48,7 +49,8 @@ class OpenRun:
         return self.ask(query, position=position, sites=sites, mode=mode, **rest)
 
     def ask(self, query: Query, **rest: Any) -> Ask:
-        return Ask.of(query, run=self.id, receipts=self.exchange.receipts.by_site, **rest)
+        receipts = self.exchange.receipts.by_site
+        return Ask.of(query, run=self.id, receipts=receipts, personal=self.personal, **rest)
 
     def quorum_of(self, sites: tuple[str, ...], absent: Collection[str] = ()) -> Attendance:
         """A site that missed the last round is not waited for again until it is back."""

@@ -10,6 +10,7 @@ from thyrofed import wire
 from thyrofed.federation import Stage
 from thyrofed.files import write_atomically
 from thyrofed.protocol import make_id
+from thyrofed.strategies import strategy_of
 from thyrofed.study import Study
 
 
@@ -25,7 +26,8 @@ class SharedStages:
     ) -> wire.Record:
         """`scope` names the arm and who is held out."""
         # A private run's noise is calibrated on all its stages together, and each is charged to it.
-        if stage.recipe is None or self.study.privacy:
+        # Under FedBN a part of the result is at the sites, for the run that trained it.
+        if stage.recipe is None or self.study.privacy or strategy_of(self.study).personal:
             return train()
         rest = self.study.model_dump_json(exclude={"name", "options", "training", "compare", "subgroups"})
         start = {name: blob.digest for name, blob in stage.start.items()}

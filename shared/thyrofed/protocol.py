@@ -55,6 +55,13 @@ class Opened(Strict):
     synthetic: bool
 
 
+class Personal(Strict):
+    """An array of which each site that trained it holds a part of its own, as under FedBN."""
+
+    start: NonNegativeInt  # where it begins in its stage's flat vector
+    steps: dict[Name, Id]  # the round in which each site made that part
+
+
 class Ask(Strict):
     """One step. Answered by `Advertised` if it is masked, and else by `Contribution`."""
 
@@ -67,6 +74,8 @@ class Ask(Strict):
     mode: Literal["masked", "clear", "each"]
     scale: Scale | None = None
     follows: dict[Name, Id] = {}  # the last round of this training that each site is part of
+    broadcast: Blob | None = None  # what the strategy sends with a round
+    personal: dict[str, Personal] = {}  # by the digests of inputs
     receipts: dict[Name, Receipt] = {}
 
     @classmethod
