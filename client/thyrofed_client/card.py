@@ -2,31 +2,20 @@
 
 import hashlib
 import logging
-from contextlib import suppress
 
 from thyrofed import __version__
 from thyrofed.card import Card
 from thyrofed.cases import Modality
 from thyrofed.errors import ThyrofedError
-from thyrofed.files import write_atomically
 from thyrofed.protocol import Receipt
-from thyrofed.settings import Strict
-from thyrofed_client.accounting import Charge
 from thyrofed_client.audit import AuditLog
 from thyrofed_client.cohort.listing import list_cases
 from thyrofed_client.cohort.splits import stored_splits
 from thyrofed_client.gate import Gate
 from thyrofed_client.ledger import Ledger
+from thyrofed_client.spent import epsilon_spent
 
 log = logging.getLogger("thyrofed")
-
-
-class _Spent(Strict):
-    """The last epsilon that was worked out, because doing so needs torch."""
-
-    format: int = 1
-    charges: str  # a digest of them, and of delta
-    epsilon: float
 
 
 class Cards:
@@ -61,7 +50,7 @@ class Cards:
         site = self._gate.site
         limit, left = site.policy.max_epsilon, None
         if limit is not None and not self._audit.is_ahead_of_ledger():
-            left = max(0.0, limit - self._spent(self._ledger.charges(), site.policy.delta))
+            left = max(0.0, limit - epsilon_spent(site, self._ledger))
         device = "cpu"
         if site.modalities != ("features",):  # tables are always worked on the CPU
             from thyrofed.training.hardware import best_hardware
@@ -81,13 +70,3 @@ class Cards:
         with stored_splits(self._gate.site.state) as splits:
             sides = [splits.patients[patient] for patient in listed if patient in splits.patients]
         return sides.count("train") if sides else None
-
-    def _spent(self, charges: list[Charge], delta: float) -> float:
-        path = self._gate.site.state / "card.json"
-        digest = hashlib.sha256(repr((charges, delta)).encode()).hexdigest()
-        with suppress(OSError, ValueError):
-            if (known := _Spent.model_validate_json(path.read_bytes())).charges == digest:
-                return known.epsilon
-        spent = _Spent(charges=digest, epsilon=self._ledger.epsilon(delta))
-        write_atomically(path, spent.model_dump_json(), private=True)
-        return spent.epsilon

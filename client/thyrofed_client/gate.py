@@ -49,6 +49,7 @@ from thyrofed_client.patients import PinnedCohort
 from thyrofed_client.run import Run, RunRecord
 from thyrofed_client.seen import Seen
 from thyrofed_client.site import Site, load_site
+from thyrofed_client.spent import epsilon_spent
 
 log = logging.getLogger("thyrofed")
 
@@ -148,7 +149,11 @@ class Gate:
             facts["what"] = "privacy spent"
             self._attempts.pop(run.id, None)
             self._inputs.clear()
-            return Closed(spent=self._runs.pop(run.id).close())
+            if spent := self._runs.pop(run.id).close():
+                epsilon_spent(
+                    self.site, self._ledger
+                )  # while torch is loaded, so that `site status` is quick
+            return Closed(spent=spent)
         self._check_consent(run.study, run.members)
         if isinstance(request, Ask):
             return self._ask(run, request, facts)

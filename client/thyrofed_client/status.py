@@ -9,6 +9,7 @@ from thyrofed_client.audit import AuditLog
 from thyrofed_client.database import Database
 from thyrofed_client.ledger import Ledger
 from thyrofed_client.site import Site
+from thyrofed_client.spent import epsilon_spent
 
 
 class StudyStatus(Strict):
@@ -50,7 +51,7 @@ class Status(Strict):
 def status_of(site: Site) -> Status:
     with closing(Database(site.state)) as database:
         ledger, approvals = Ledger(database), Approvals(database, AuditLog(database))
-        spent, limit, marks = ledger.epsilon(site.policy.delta), site.policy.max_epsilon, ledger.marks()
+        spent, limit, marks = epsilon_spent(site, ledger), site.policy.max_epsilon, ledger.marks()
         return Status(
             name=site.name,
             fingerprint=fingerprint(public_identity(identity_key(site.state))),

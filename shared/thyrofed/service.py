@@ -40,18 +40,28 @@ def service(lock: Path, if_running: str) -> Iterator[None]:
         held.acquire(timeout=1)  # `is_running` holds it for an instant
     except Timeout:
         raise InputError(if_running) from None
-    log = logging.getLogger("thyrofed")
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
+    with logging_to(handler) as log:
+        try:
+            with terminate_as_interrupt():
+                yield
+        except KeyboardInterrupt:
+            log.info("Stopped.")
+        finally:
+            held.release()
+
+
+@contextmanager
+def logging_to(handler: logging.Handler) -> Iterator[logging.Logger]:
+    log = logging.getLogger("thyrofed")
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False  # importing Opacus gives the root logger a handler, which would repeat each line
     try:
-        with terminate_as_interrupt():
-            yield
-    except KeyboardInterrupt:
-        log.info("Stopped.")
+        yield log
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
         log.propagate = True
-        held.release()

@@ -5,9 +5,11 @@ import sys
 
 import numpy as np
 import pytest
+from rich.filesize import decimal
 
 from tests.readers.samples import screen, table_site, tissue, voc, write_picture
 from thyrofed_client.cohort import cache, load_cohort
+from thyrofed_client.cohort.survey import read_contents
 from thyrofed_client.site import load_site
 
 
@@ -99,3 +101,42 @@ def test_two_processes_load_one_site_at_once(tmp_path):
     ]
     assert {run.communicate()[0] for run in runs} == {f"{[int(tissue(seed).sum()) for seed in range(40)]}\n"}
     assert len(list(site.cache.rglob("pixels-*"))) == 1
+
+
+def test_an_interrupted_check_goes_on_where_it_stopped(tmp_path, decoded, monkeypatch):
+    site, append, written = table_site(tmp_path, 6), cache._append, []
+    write_picture(
+        tmp_path / "5.png", np.clip(screen(0).astype(int) + (screen(0) > 0), 0, 255).astype(np.uint8)
+    )
+
+    def stop_at_the_fifth(image, file):
+        written.append(append(image, file))
+        if len(written) == 5:
+            raise KeyboardInterrupt
+        return written[-1]
+
+    monkeypatch.setattr(cache, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(cache, "_append", stop_at_the_fifth)
+    with pytest.raises(KeyboardInterrupt):
+        digests(site)
+    (pixels,) = site.cache.glob("*/pixels-*")
+    decoded.clear()
+    contents = read_contents(site, "ultrasound")
+    assert sorted(decoded) == ["4.png", "5.png"]
+    assert (contents.duplicates, len(written)) == ([[0, 5]], 7)
+    assert all(np.array_equal(contents.images[number].arrays["0"], tissue(number)) for number in range(5))
+    assert pixels.stat().st_size == sum(record["bytes"] for record in written) - written[4]["bytes"]
+
+
+def test_a_first_check_says_how_large_the_cache_will_be(tmp_path, thyrofed, monkeypatch):
+    site = table_site(tmp_path, 9)
+    monkeypatch.setattr(cache, "SAMPLE", 2)
+    (file,) = tmp_path.glob("*.yaml")
+    said = thyrofed("site", "check", file).err
+    assert f"about {decimal(next(site.cache.glob('*/pixels-*')).stat().st_size)}," in said
+    page = (site.state / "check.html").stat()
+    assert thyrofed("site", "check", file).err == ""
+    assert (site.state / "check.html").stat().st_ino == page.st_ino
+    write_picture(tmp_path / "2.png", screen(99))
+    thyrofed("site", "check", file)
+    assert (site.state / "check.html").stat().st_ino != page.st_ino

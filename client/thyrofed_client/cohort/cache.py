@@ -1,15 +1,18 @@
 """Images decoded once, into one memory-mapped file. All of it can be deleted and made again.
 
 Pixels are only ever appended or copied to a new file, and the index is replaced after them. So a crash loses
-at most the new work, and a process that has the file mapped never sees it change.
+only the last seconds' work, and a process that has the file mapped never sees it change.
 """
 
 import hashlib
 import json
+import logging
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import shutil
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +20,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
+from rich.filesize import decimal
 
 import thyrofed.readers
 from thyrofed.files import write_atomically
@@ -27,6 +31,11 @@ from thyrofed_client.cohort.imaging import Decoded, Imaging
 from thyrofed_client.site import Images
 
 Record = dict[str, Any]  # one image in the index
+
+SAVE_EVERY_S = 20.0
+SAMPLE = 32
+
+log = logging.getLogger("thyrofed")
 
 
 def stamp(path: Path | None) -> str:
@@ -60,46 +69,96 @@ def decode(
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     keys = [_key(entry, imaging) for entry in entries]
     with FileLock(folder / "lock"):
-        stored = read_disposable(folder / "index.json")
-        index = dict(stored) if _is_whole(stored, folder) else _empty_index()
-        records = {key: index["images"][key] for key in keys if key in index["images"]}
-        compared = {frame for record in records.values() for frame in record["frames"]}
-        wanted = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in records}
-        content, failures = _mapped(folder / index["file"]), {}
-        # The pixels of a patient who was withdrawn must not linger, so the others move to a new file.
-        moving = dict(records) if sum(record["bytes"] for record in records.values()) < len(content) else None
-        if moving is not None:
-            index["file"] = _empty_index()["file"]
-        with open(
-            folder / index["file"], "ab", opener=lambda name, flags: os.open(name, flags, 0o600)
-        ) as file:
-            for key, record in (moving or {}).items():
-                records[key] = _append(_decoded(record, content), file)
-            for key, result in zip(wanted, _read(list(wanted.values()), imaging), strict=True):
-                if isinstance(result, Unreadable):
-                    failures[key] = result  # tried again next time: the cause may lie outside the file
-                else:
-                    records[key] = _append(result, file)
+        store = _Store(folder, keys)
+        wanted = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in store.records}
+        failures = _fill(store, wanted, imaging)  # tried again next time: the cause may lie outside the file
+        content = _mapped(store.path)
+    images = [failures.get(key) or _decoded(store.records[key], content) for key in keys]
+    return images, [(a, b) for a, b in store.alike]
+
+
+class _Store:
+    """The pixel file and its index, without the images that are no longer listed."""
+
+    def __init__(self, folder: Path, keys: Sequence[str]) -> None:
+        self._folder, self._saved = folder, read_disposable(folder / "index.json")
+        index = self._saved if _is_whole(self._saved, folder) else _empty_index()
+        self.path: Path = folder / index["file"]
+        self.records: dict[str, Record] = {
+            key: index["images"][key] for key in keys if key in index["images"]
+        }
+        self._compared = self._frames()
+        self.alike = [pair for pair in index["alike"] if set(pair) <= self._compared]
+        if sum(record["bytes"] for record in self.records.values()) < index["bytes"]:
+            # The pixels of a patient who was withdrawn must not linger, so the others move to a new file.
+            content, self.path = _mapped(self.path), folder / _empty_index()["file"]
+            with self.appending() as file:
+                self.records = {key: _append(_decoded(x, content), file) for key, x in self.records.items()}
+        elif self.path.exists() and self.path.stat().st_size > index["bytes"]:
+            os.truncate(self.path, index["bytes"])  # what an interrupted check wrote after its last index
+
+    @contextmanager
+    def appending(self) -> Iterator[BinaryIO]:
+        with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
-        content = _mapped(folder / index["file"])
-        images = {key: _decoded(record, content) for key, record in records.items()}
-        prints = {
-            frame: image.arrays[f"print {frame}"]
-            for image in images.values()
-            for frame in image.frames
-            if f"print {frame}" in image.arrays
-        }
-        alike = [pair for pair in index["alike"] if set(pair) <= compared]
-        alike += [list(pair) for pair in duplicates.alike(prints, new=prints.keys() - compared)]
-        index |= {"images": records, "alike": sorted(alike), "bytes": len(content)}
-        if index != stored:
-            write_atomically(folder / "index.json", json.dumps(index), private=True)
-        for old in folder.glob("pixels-*.bin"):
-            if old.name != index["file"]:
-                with suppress(PermissionError):  # Windows, while another run has it mapped
-                    old.unlink()
-    return [failures.get(key) or images[key] for key in keys], [(a, b) for a, b in index["alike"]]
+
+    def save(self) -> None:
+        content = _mapped(self.path)
+        if new := self._frames() - self._compared:
+            prints = {
+                frame: _array(record, f"print {frame}", content)
+                for record in self.records.values()
+                for frame in record["frames"]
+                if f"print {frame}" in record["arrays"]
+            }
+            self.alike = sorted([*self.alike, *map(list, duplicates.alike(prints, new=new & prints.keys()))])
+            self._compared |= new
+        index = {"readers": _readers_version(), "file": self.path.name, "bytes": len(content)}
+        index |= {"images": dict(self.records), "alike": self.alike}
+        if index != self._saved:
+            write_atomically(self._folder / "index.json", json.dumps(index), private=True)
+            self._saved = index
+        for old in set(self._folder.glob("pixels-*.bin")) - {self.path}:
+            with suppress(PermissionError):  # Windows, while another run has it mapped
+                old.unlink()
+
+    def _frames(self) -> set[str]:
+        return {frame for record in self.records.values() for frame in record["frames"]}
+
+
+def _fill(store: _Store, wanted: Mapping[str, Entry], imaging: Imaging) -> dict[str, Unreadable]:
+    # An even sample comes first, and tells how much room all will take.
+    sample = list(wanted)[:: len(wanted) // SAMPLE or 1]
+    order, failures = list(dict.fromkeys([*sample, *wanted])), {}
+    results = enumerate(zip(order, _read([wanted[key] for key in order], imaging), strict=True), 1)
+    done = False
+    while not done:
+        due, done = time.monotonic() + SAVE_EVERY_S, True
+        with store.appending() as file:
+            for count, (key, result) in results:
+                if isinstance(result, Unreadable):
+                    failures[key] = result
+                else:
+                    store.records[key] = _append(result, file)
+                if count == len(sample):
+                    sampled = sum(store.records[key]["bytes"] for key in sample if key in store.records)
+                    _announce(len(order), sampled * len(order) / count, store.path.parent)
+                if time.monotonic() >= due:
+                    done = False
+                    break
+        store.save()
+    return failures
+
+
+def _announce(cases: int, size: float, folder: Path) -> None:
+    free = shutil.disk_usage(folder).free
+    text = f"Decoding {cases:,} cases into {folder}: about {decimal(int(size))}, with {decimal(free)} free."
+    if size > free:
+        log.warning("%s Free some space, or name another `cache` folder in the site file.", text)
+    else:
+        log.info("%s", text)
 
 
 def _key(entry: Entry, imaging: Imaging) -> str:
@@ -157,8 +216,10 @@ def _append(image: Decoded, file: BinaryIO) -> Record:
 
 
 def _decoded(record: Record, content: NDArray[np.uint8]) -> Decoded:
-    arrays: dict[str, NDArray[Any]] = {
-        name: np.ndarray(shape, kind, content.data, offset)
-        for name, (shape, kind, offset) in record["arrays"].items()
-    }
+    arrays = {name: _array(record, name, content) for name in record["arrays"]}
     return Decoded(record["facts"], arrays, record["frames"], record["notes"])
+
+
+def _array(record: Record, name: str, content: NDArray[np.uint8]) -> NDArray[Any]:
+    shape, kind, offset = record["arrays"][name]
+    return np.ndarray(shape, kind, content.data, offset)

@@ -1,19 +1,24 @@
 """`site check` for people: a summary in the terminal, and a page with pictures that stays at the site."""
 
 import base64
+import hashlib
 import io
+import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from thyrofed import __version__
 from thyrofed.cases import Modality
+from thyrofed.files import write_atomically
 from thyrofed_client.cohort.check import conflicting_columns
 from thyrofed_client.cohort.imaging import Facts
 from thyrofed_client.cohort.survey import Survey
@@ -77,7 +82,23 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def page(facts: Facts, surveys: Mapping[Modality, Survey]) -> bytes:
+def write_page(facts: Facts, surveys: Mapping[Modality, Survey], path: Path) -> None:
+    """Its thumbnails take most of a second check's time, so a page that is still true is left as it is."""
+    shown = [
+        __version__,
+        facts,
+        *(
+            [case.digest, survey.contents.entries[place].name]
+            for survey in surveys.values()
+            for place, case in survey.cases.items()
+        ),
+    ]
+    stamp = f"<!-- {hashlib.sha256(json.dumps(shown).encode()).hexdigest()} -->".encode()
+    if not (path.is_file() and path.read_bytes().endswith(stamp)):
+        write_atomically(path, _page(facts, surveys) + stamp, private=True)
+
+
+def _page(facts: Facts, surveys: Mapping[Modality, Survey]) -> bytes:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -1,6 +1,7 @@
 """The site's commands for its own data: `init` and `check`."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -55,6 +56,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")] = False,
 ) -> None:
     """Count the site's cases, and show what a model will see and what was left out."""
+    from thyrofed.service import logging_to
     from thyrofed.study import load_study
     from thyrofed.systems import system_for
     from thyrofed_client.cohort import check_output
@@ -68,10 +70,11 @@ def check(
     system = system_for(load_study(study)) if study else None
     if system and system.modality not in site.modalities:
         raise InputError(f"{study} needs {system.modality} data, and {site_file} names none.")
-    surveys = {modality: take_survey(site, modality) for modality in site.modalities}
+    with logging_to(logging.StreamHandler()):
+        surveys = {modality: take_survey(site, modality) for modality in site.modalities}
     facts = check_site(site, surveys, system)
     page = out or site.state / "check.html"
-    write_atomically(page, check_output.page(facts, surveys), private=True)
+    check_output.write_page(facts, surveys, page)
     if as_json:
         print(json.dumps(facts | {"page": str(page)}, indent=2))
     else:
