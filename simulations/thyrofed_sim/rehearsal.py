@@ -11,11 +11,9 @@ from thyrofed.cases import Case, Cohort
 from thyrofed.design import POOLED
 from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.files import write_atomically
-from thyrofed.protocol import make_id
 from thyrofed.systems.base import System
 from thyrofed_client import database
 from thyrofed_client.accounting import Charge
-from thyrofed_client.cohort import load_cohort
 from thyrofed_client.gate import Gate, Rehearsal
 from thyrofed_client.ledger import Ledger
 from thyrofed_client.patients import readable
@@ -25,14 +23,20 @@ from thyrofed_client.site import Policy, Site
 class SimulatedSites:
     """Scratch state holds patients' ids, so it lies in each site's own state folder, never in the run's."""
 
-    def __init__(self, sites: Sequence[Site], system: System, run: str, *, resuming: bool) -> None:
-        self._sites = {site.name: site for site in sites}
-        self._system, self._run = system, run
-        self._cohorts = {site.name: _fitting_cohort(site, system) for site in sites}
+    def __init__(
+        self,
+        sites: Mapping[str, Site],
+        cohorts: Mapping[str, Cohort],
+        system: System,
+        run: str,
+        *,
+        throwaway: Path | None = None,
+    ) -> None:
+        """With `throwaway`, all that the sites write goes there."""
+        self._sites = {name: sites[name] for name in cohorts}
+        self._cohorts, self._system, self._run, self._throwaway = cohorts, system, run, throwaway
         self._training_cases: dict[str, list[Case]] = {}
         self._gates: list[Gate] = []
-        for name in self._sites:
-            self._pin(name, resuming)
 
     def gate(self, name: str) -> Gate:
         site, marks, charges = self._sites[name], {}, []
@@ -40,7 +44,9 @@ class SimulatedSites:
             with closing(database.Database(site.state)) as real:
                 marks, charges = Ledger(real).marks(), Ledger(real).charges()
         scratch = site.model_copy(update={"state": self._scratch(name) / "state"})
-        return self._gate(scratch, self._cohorts[name], marks, charges)
+        # A site notes at home whom it has trained on. A study that only validates reads those notes.
+        home = None if self._throwaway and not self._system.study.only_validates else site.state
+        return self._gate(scratch, self._cohorts[name], marks, charges, home)
 
     def pooled_gate(self, run: str, names: Sequence[str]) -> Gate:
         """One site with the patients of all, who stay protected if they are at home."""
@@ -59,7 +65,7 @@ class SimulatedSites:
             for patient, protected in Ledger(gate.database).marks().items()
         }
         return self._gate(
-            self._sites[names[0]].model_copy(update=changes), Cohort(cases, patients), marks, []
+            self._sites[names[0]].model_copy(update=changes), Cohort(cases, patients), marks, [], None
         )
 
     @contextmanager
@@ -74,18 +80,21 @@ class SimulatedSites:
         try:
             yield
         except ThyrofedError as error:
-            raise type(error)(f"{error} See {path}.") if handler.stream else error from None
+            logged = handler.stream and not self._throwaway
+            raise type(error)(f"{error} See {path}.") if logged else error from None
         finally:
             log.removeHandler(handler)
             log.propagate = True
             handler.close()
             for gate in self._gates:
                 gate.database.close()
-        for name in self._sites:
+        for name in () if self._throwaway else self._sites:
             shutil.rmtree(self._scratch(name) / "state")
 
-    def _gate(self, site: Site, cohort: Cohort, marks: Mapping[str, bool], charges: list[Charge]) -> Gate:
-        gate = Gate(site, Rehearsal(cohort, self._training_cases))
+    def _gate(
+        self, site: Site, cohort: Cohort, marks: Mapping[str, bool], charges: list[Charge], home: Path | None
+    ) -> Gate:
+        gate = Gate(site, Rehearsal(cohort, self._training_cases, home))
         self._gates.append(gate)
         Ledger(gate.database).inherit(marks, charges)
         if not self._system.study.privacy:
@@ -95,29 +104,20 @@ class SimulatedSites:
         return gate
 
     def _scratch(self, name: str) -> Path:
-        return self._sites[name].state / "simulations" / self._run
-
-    def _pin(self, name: str, resuming: bool) -> None:
-        cohort, path = self._cohorts[name], self._scratch(name) / "inputs"
-        policy: Mapping[str, object] = self._sites[name].policy.model_dump()
-        inputs = make_id([case.digest for case in cohort.cases], sorted(cohort.patients.items()), policy)
-        if not resuming:
-            write_atomically(path, inputs)
-        elif not path.exists() or path.read_text() != inputs:
-            raise InputError(
-                f"The data, policy or state folder of {name} is not what this run began with. "
-                "Give --out a new folder."
-            )
+        return self._throwaway / name if self._throwaway else scratch_of(self._sites[name], self._run)
 
 
-def _fitting_cohort(site: Site, system: System) -> Cohort:
-    """A gate gives only a code for data that do not fit. Here the user owns the data, and gets the cause."""
-    if system.modality not in site.modalities:
-        raise InputError(f"The site {site.name} has no `{system.modality}` section, which the study needs.")
-    cohort = load_cohort(site, system.modality)
-    try:
-        for case in cohort.cases:
-            system.usable(case)
-    except InputError as error:
-        raise InputError(f"{site.name}: {error}") from None
-    return cohort
+def scratch_of(site: Site, run: str) -> Path:
+    return site.state / "simulations" / run
+
+
+def pin(site: Site, inputs: str, run: str, *, resuming: bool) -> None:
+    """Note the digest of the site's inputs for a run or a plan, or refuse inputs other than those noted."""
+    path = scratch_of(site, run) / "inputs"
+    if not resuming:
+        write_atomically(path, inputs)
+    elif not path.exists() or path.read_text() != inputs:
+        raise InputError(
+            f"The data, policy or state folder of {site.name} is not what this run began with. "
+            "Give --out a new folder."
+        )

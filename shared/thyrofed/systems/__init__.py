@@ -6,6 +6,8 @@ from thyrofed.systems.base import System
 
 SYSTEMS = {
     "classifier": "thyrofed.systems.classifier.system:Classifier",
+    "edlc-tn": "thyrofed.systems.edlc_tn.system:EdlcTn",
+    "ptc-mas": "thyrofed.systems.ptc_mas.system:PtcMas",
     "llr-rf": "thyrofed.systems.llr_rf.system:LlrRf",
     "dvt": "thyrofed.systems.dvt.system:Dvt",
     "frozen-triage": "thyrofed.systems.frozen_triage.system:FrozenTriage",
