@@ -239,7 +239,7 @@ class Gate:
             step=step,
             query=query.name,
             group=query.group,
-            patients=run.patients_in(query.group),
+            patients=run.patients_in(query.group, query.annotated),
             noised=run.is_noised(query.group),
         )
         self._audit.record("request", **facts, what=ask.mode)

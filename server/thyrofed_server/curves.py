@@ -13,7 +13,7 @@ from thyrofed_server.results import load_results
 def write_curves(run: Path, folder: Path) -> int:
     """Follows a run that is going on to its end. Returns the number of rounds written."""
     if not find_spec("tensorboard"):
-        raise InputError("TensorBoard is not installed. Add it with: pip install 'thyrofed[tensorboard]'")
+        raise InputError("TensorBoard is not installed. Add it with: pip install tensorboard")
     finished = None if read_live(run) else load_results(run)  # as a site receives it, with no journal
     from torch.utils.tensorboard import SummaryWriter
 
