@@ -16,6 +16,9 @@ class ReadScores:
     def usable(self, case):
         return True
 
+    def annotated(self, case):
+        return False
+
     def score(self, model, site):
         return np.array([float(case.values[model.settings["column"]]) for case in site.cases])
 

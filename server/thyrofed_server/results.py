@@ -1,18 +1,23 @@
 """`results.json`: all that a finished run found. The report is made from it and from nothing else."""
 
 import json
+import platform
+import sys
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 from thyrofed import __version__
 from thyrofed.errors import InputError
-from thyrofed.evaluation.records import Assessment
+from thyrofed.evaluation.records import ALL, Assessment
+from thyrofed.evaluation.summary import subgroups_over_sites, summaries
 from thyrofed.sections import Section
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study
 
-FORMAT = 1
+FORMAT = 2
+LIBRARIES = ("flwr", "numpy", "torch", "timm", "opacus")
 
 
 class SiteRecord(Strict):
@@ -45,7 +50,9 @@ class PrivacyRecord(Strict):
 class Results(Assessment):
     format: int = FORMAT
     version: str = __version__
+    versions: dict[str, str] = {}  # of Python and the libraries that the coordinator used
     study: Study
+    method: str = ""  # the system's summary
     unit: str  # what `cases` counts, in the plural
     threshold_rule: str | None = None  # a sentence, from a system that does not use `operating_point`
     synthetic: bool
@@ -58,14 +65,27 @@ class Results(Assessment):
     sections: list[Section] = []
 
     def with_assessments(self, assessments: Iterable[Assessment]) -> Self:
-        """These results with the records of the assessments added, in their order."""
+        """These results with the assessments' records added in their order, and summed up over the sites."""
         parts = [self, *assessments]
-        return self.model_copy(
+        joined = self.model_copy(
             update={
                 name: tuple(record for part in parts for record in getattr(part, name))
                 for name in Assessment.model_fields
             }
         )
+        own = [row for row in joined.subgroups if row.site != ALL]
+        overall = {"summaries": tuple(summaries(joined)), "subgroups": (*subgroups_over_sites(own), *own)}
+        return joined.model_copy(update=overall)
+
+    def validation_auc(self, held_out: str | None, arm: str = "federated") -> float | None:
+        """Of the arm's final model, by which a sweep selects. A site alone has no `held_out`."""
+        found = (each.validation_auc for each in self.models if (each.arm, each.held_out) == (arm, held_out))
+        return next(found, None)
+
+
+def installed_versions() -> dict[str, str]:
+    used = {name: version(name) for name in LIBRARIES if name in sys.modules}
+    return {"Python": platform.python_version()} | used
 
 
 def load_results(run: Path) -> Results:

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 Modality = Literal["ultrasound", "ct", "slides", "features"]
 Split = Literal["train", "validation", "test"]
+# Why a listed case is in no study, and then why it is not in this one.
+Cause = Literal["listing", "unreadable", "duplicate", "unlabelled", "unsuitable"]
+Exclusion = tuple[str, Cause]  # of one case, with its patient
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Cohort:
     # Everyone whom the site lists, also those whose cases are all excluded: the declared cohort size must
     # not depend on anybody's pixels or labels.
     patients: Mapping[str, Split]
+    excluded: Sequence[Exclusion] = ()
 
 
 def patient_indices(cases: Sequence[Case]) -> NDArray[np.intp]:

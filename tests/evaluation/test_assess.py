@@ -141,20 +141,6 @@ def test_curves_agree_with_the_figures():
     assert sum(each.cases * each.observed for each in curves.calibration) == pytest.approx(row.positives)
 
 
-def test_the_pool_starts_again_when_a_site_drops_out():
-    fed = federation(three_sites())
-    plain_sum = fed.sum
-
-    def flaky_sum(query):
-        if query.name == "class-counts":
-            fed.sites.pop("c", None)
-        return plain_sum(query)
-
-    fed.sum = flaky_sum
-    stayed = federation({name: site for name, site in three_sites().items() if name != "c"})
-    assert by_site(internal(fed))["all"] == by_site(internal(stayed))["all"]
-
-
 def test_a_score_that_is_not_a_number_is_not_ranked():
     sites = three_sites()
     sites["b"][0][0, 3] = np.nan

@@ -49,7 +49,7 @@ def test_report_rebuilds_the_same_files_from_results_json(thyrofed, run):
         ('{"format": 1, "evalu', "damaged"),
         ("[]", "damaged"),
         ('{"format": 1}', "study"),
-        ('{"format": 2, "version": "9.0"}', "thyrofed 9.0. Upgrade"),
+        ('{"format": 99, "version": "9.0"}', "thyrofed 9.0. Upgrade"),
     ],
 )
 def test_what_is_no_finished_run_is_refused(thyrofed, tmp_path, content, message):

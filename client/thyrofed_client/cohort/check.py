@@ -138,7 +138,7 @@ def _for_study(survey: Survey, system: System) -> Facts:
     for place, case in survey.cases.items():
         name = survey.contents.entries[place].name
         try:
-            if system.usable(case):
+            if system.usable(case) or system.annotated(case):
                 continue
         except InputError as error:
             errors.append(

@@ -1,6 +1,7 @@
 """What a site lists, before any image is decoded."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,7 @@ class Entry:
 class Listing:
     entries: list[Entry] = field(default_factory=list)
     patients: dict[str, Split | None] = field(default_factory=dict)  # with the split that the table asks for
+    listed: Counter[str] = field(default_factory=Counter)  # each patient's cases, faulty ones included
     excluded: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     columns: frozenset[str] = frozenset()  # the table's, after mapping

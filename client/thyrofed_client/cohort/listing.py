@@ -105,6 +105,7 @@ def _admit(entries: list[Entry], site: Site, listing: Listing) -> None:
     unwanted = {item.replace("\\", "/"): item for item in site.exclude}
     for entry in entries:
         listing.declare(entry)
+        listing.listed[entry.patient] += 1
         names = {entry.patient, entry.name.replace("\\", "/")}
         if entry.image and unwanted:  # any tail of the path, down to the file's name
             names |= {

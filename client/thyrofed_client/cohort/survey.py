@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from thyrofed.cases import Case, Cohort, Modality, Split
+from thyrofed.cases import Case, Cause, Cohort, Exclusion, Modality, Split
 from thyrofed.readers import Unreadable
 from thyrofed_client.cohort.cache import decode
 from thyrofed_client.cohort.duplicates import sharing_a_frame
@@ -82,7 +83,22 @@ def take_survey(site: Site, modality: Modality) -> Survey:
         digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
         cases[place] = Case(digest, entry.patient, side, entry.labels, entry.values, **fields)
     patients = {patient: splits.patients[patient] for patient in sorted(listing.patients)}
-    return Survey(contents, cases, Cohort(tuple(cases.values()), patients))
+    excluded = tuple(_exclusions(contents, cases.values()))
+    return Survey(contents, cases, Cohort(tuple(cases.values()), patients, excluded))
+
+
+def _exclusions(contents: Contents, cases: Iterable[Case]) -> Iterator[Exclusion]:
+    """A row or file that names no patient is left out: it could be a protected patient's."""
+    listing = contents.listing
+    left = Counter({patient: max(listing.listed[patient], 1) for patient in listing.patients})
+    stages: dict[Cause, Iterable[Entry | Case]] = {
+        "listing": listing.entries,
+        "unreadable": contents.entries,
+        "duplicate": cases,
+    }
+    for cause, passed in stages.items():
+        before, left = left, Counter(each.patient for each in passed)
+        yield from ((patient, cause) for patient in (before - left).elements())
 
 
 def _everyone(site: Site, modality: Modality, listing: Listing) -> dict[str, Split | None]:

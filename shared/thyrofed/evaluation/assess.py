@@ -20,14 +20,18 @@ from thyrofed.evaluation.records import (
     Heterogeneity,
     Omission,
 )
+from thyrofed.evaluation.subgroups import subgroups_of
 from thyrofed.federation import Federation
 from thyrofed.model import Model
 from thyrofed.stats.auc import Area
+from thyrofed.stats.calibration import net_benefit
 from thyrofed.stats.heterogeneity import cochran, logit_auc
 from thyrofed.stats.normal import two_sided_p, wald
+from thyrofed.subgroups import Cuts
 
 CALIBRATION_BINS = 10
 CASES_PER_CALIBRATION_BIN = 20
+DECISION_THRESHOLDS = np.arange(1, 39) / 40
 
 Key = Mapping[str, Any]  # the fields of a Subject
 
@@ -40,12 +44,17 @@ class Candidate:
 
 
 def evaluate(
-    fed: Federation, candidates: Sequence[Candidate], *, cohort: CohortName, held_out: str | None
+    fed: Federation,
+    candidates: Sequence[Candidate],
+    *,
+    cohort: CohortName,
+    held_out: str | None,
+    cuts: Mapping[str, Cuts | None] | None = None,
 ) -> Assessment:
     """Judge every candidate, and compare the first with each of the others.
 
     The internal cohort is the test patients of `fed`. For the external one, `fed` is made of the held-out
-    sites, and all their patients are read.
+    sites, and all their patients are read. With a census's `cuts`, the first is judged by subgroup too.
     """
     group: Evaluated = "test" if cohort == "internal" else "all"
     models = tuple(candidate.model for candidate in candidates)
@@ -73,19 +82,21 @@ def evaluate(
             here = {**key, "site": site}
             evaluations.append(_evaluation(here, figures[index], threshold))
             if index == 0 or site == ALL:
-                curves.append(_curves(here, figures[index]))
+                curves.append(_curves(here, figures[index], decisions=index == 0))
             if index > 0:
                 first = {**here, "arm": candidates[0].arm, "model": candidates[0].name}
                 pair = {**first, "other_arm": candidate.arm, "other_model": candidate.name}
                 comparisons.append(_comparison(pair, figures[0].area, figures[index].area))
         if spread := _heterogeneity({**key, "site": ALL}, own):
             heterogeneity.append(spread)
+    subject = {"arm": candidates[0].arm, "model": candidates[0].name, "held_out": held_out, "cohort": cohort}
     omitted = sorted(set(fed.sites) - set(by_site))
     return Assessment(
         evaluations=tuple(evaluations),
         comparisons=tuple(comparisons),
         curves=tuple(curves),
         heterogeneity=tuple(heterogeneity),
+        subgroups=tuple(subgroups_of(fed, group, models, cuts, subject)) if cuts else (),
         omissions=tuple(Omission(held_out=held_out, cohort=cohort, site=site) for site in omitted),
     )
 
@@ -97,16 +108,23 @@ def _cases(figures: Figures) -> int:
 def _evaluation(key: Key, figures: Figures, threshold: float) -> Evaluation:
     hits, misses, false_alarms, rejections = map(int, figures.confusion.counts)
     cases = _cases(figures)
-    proportions: dict[str, Any] = {}
+    estimates: dict[str, Any] = {}
     for name, (share, interval) in figures.confusion.proportions().items():
-        proportions |= {name: share, f"{name}_ci": interval}
+        estimates |= {name: share, f"{name}_ci": interval}
+    for name, fit in (("intercept", figures.intercept), ("slope", figures.slope)):
+        if fit:
+            estimates |= {
+                f"calibration_{name}": fit[0],
+                f"calibration_{name}_ci": wald(*fit, -np.inf, np.inf),
+            }
     return Evaluation(
         **key,
-        **proportions,
+        **estimates,
         cases=cases,
         patients=figures.patients,
         auc=figures.area.auc,
         auc_ci=figures.area.interval,
+        auc_se=figures.area.standard_error,
         f1=figures.confusion.f1,
         brier=figures.squared_error / cases,
         mean_probability=float(figures.bins[2].sum()) / cases,
@@ -132,7 +150,7 @@ def _comparison(key: Key, first: Area, other: Area) -> Comparison:
     return Comparison(**key, difference=difference, difference_ci=interval, z=z, p=two_sided_p(z))
 
 
-def _curves(key: Key, figures: Figures) -> Curves:
+def _curves(key: Key, figures: Figures, *, decisions: bool) -> Curves:
     above = np.pad(figures.bins[:2, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))
     roc = (above / above[:, -1:]).round(5).T.tolist() if above[:, -1].all() else []
     most = int(np.clip(_cases(figures) // CASES_PER_CALIBRATION_BIN, 3, CALIBRATION_BINS))
@@ -140,7 +158,11 @@ def _curves(key: Key, figures: Figures) -> Curves:
         CalibrationBin(cases=int(no + yes), predicted=score / (no + yes), observed=yes / (no + yes))
         for no, yes, score in coarsen(figures.bins, most).T.tolist()
     ]
-    return Curves(**key, roc=tuple(map(tuple, roc)), calibration=tuple(calibration))
+    thresholds = DECISION_THRESHOLDS if decisions and len(roc) > 2 else np.empty(0)
+    benefit = zip(thresholds.tolist(), net_benefit(figures.bins, thresholds).round(5).tolist(), strict=True)
+    return Curves(
+        **key, roc=tuple(map(tuple, roc)), calibration=tuple(calibration), net_benefit=tuple(benefit)
+    )
 
 
 def _heterogeneity(key: Key, sites: Sequence[Figures]) -> Heterogeneity | None:

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from thyrofed.stats.auc import Area, Floats, class_counts
 from thyrofed.stats.bins import Edges, bin_of, merge_bins, regroup
+from thyrofed.stats.calibration import Estimate
 from thyrofed.stats.proportions import Confusion
 
 CURVE_BINS = 100
-UNDEFINED = -1.0  # an answer holds finite numbers only, and no figure here is negative
+UNDEFINED = -1.0  # an answer holds finite numbers only, and no AUC or standard error is negative
 
 
 def bin_sums(scores: Floats, labels: NDArray[np.bool_], edges: Edges) -> Floats:
@@ -33,22 +34,30 @@ class Figures:
     confusion: Confusion
     squared_error: float  # summed over the cases
     bins: Floats  # `bin_sums`, in at most CURVE_BINS merged bins
+    intercept: Estimate | None = None  # of calibration, which only a site can fit
+    slope: Estimate | None = None
 
     def to_array(self) -> Floats:
         area = [UNDEFINED if value is None else value for value in astuple(self.area)]
         bins = np.pad(self.bins, ((0, 0), (0, CURVE_BINS - self.bins.shape[1])))
         confusion = [*self.confusion.counts, *self.confusion.effective_sizes]
-        return np.array([self.patients, self.squared_error, *area, *confusion, *bins.ravel()], np.float64)
+        fits = [*(self.intercept or (0, UNDEFINED)), *(self.slope or (0, UNDEFINED))]
+        return np.array([self.patients, self.squared_error, *area, *confusion, *fits, *bins.ravel()], float)
 
     @classmethod
     def from_array(cls, array: Floats) -> Self:
         patients, squared_error, *estimates, pairs = array[:6].tolist()
         auc, error, difference_error = (None if value == UNDEFINED else value for value in estimates)
-        bins = array[15:].reshape(3, CURVE_BINS)
+        intercept, slope = (
+            None if e == UNDEFINED else (v, e) for v, e in array[15:19].reshape(2, 2).tolist()
+        )
+        bins = array[19:].reshape(3, CURVE_BINS)
         return cls(
             int(patients),
             Area(auc, error, difference_error, int(pairs)),
             Confusion(array[6:10], array[10:15]),
             squared_error,
             bins[:, bins[0] + bins[1] > 0],
+            intercept,
+            slope,
         )

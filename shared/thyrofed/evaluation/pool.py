@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 
 from thyrofed.blobs import Blob
-from thyrofed.errors import ThyrofedError
 from thyrofed.evaluation.figures import CURVE_BINS, Figures, coarsen
 from thyrofed.evaluation.grid import score_bins
 from thyrofed.evaluation.queries import ClassCounts, ErrorSums, Evaluated, ScoreHistogram
@@ -19,27 +18,16 @@ from thyrofed.stats.proportions import Confusion
 
 Found = TypeVar("Found")
 
-ATTEMPTS = 4
-
-
-class _SitesChanged(Exception):
-    pass
-
 
 class Pool:
-    """A series of sums that build on each other, and so must all come from the same sites."""
+    """A series of sums that build on each other, which the federation takes from the same sites."""
 
     def __init__(self, fed: Federation, group: Evaluated, models: Sequence[Model]) -> None:
         self._fed, self._group, self._models = fed, group, tuple(models)
-        self._sites: set[str] | None = None
         self._patients = 0
 
     def _sum(self, query: Query) -> Floats:
-        total = self._fed.sum(query)
-        if self._sites not in (None, set(total.sites)):
-            raise _SitesChanged
-        self._sites = set(total.sites)
-        return total.values
+        return self._fed.sum(query).values
 
     def _histograms(self, edges: list[Edges]) -> tuple[Sequence[Counts], int]:
         total = self._sum(ScoreHistogram(group=self._group, models=self._models, edges=_blobs(edges)))
@@ -76,15 +64,11 @@ class Pool:
 def pooled(
     find: Callable[[Pool], Found], fed: Federation, group: Evaluated, models: Sequence[Model]
 ) -> Found | None:
-    """`find`, begun again if a site comes or goes on the way. None if too few sites have enough patients."""
-    for _ in range(ATTEMPTS):
-        try:
-            return find(Pool(fed, group, models))
-        except TooFewPatients:
-            return None
-        except _SitesChanged:
-            continue
-    raise ThyrofedError("Sites kept coming and going during an evaluation. Check their connections.")
+    """None if too few sites have enough patients."""
+    try:
+        return find(Pool(fed, group, models))
+    except TooFewPatients:
+        return None
 
 
 def _blobs(arrays: Sequence[Floats]) -> tuple[Blob, ...]:

@@ -18,13 +18,14 @@ from thyrofed.model import Model
 from thyrofed.query import Query, SiteView
 from thyrofed.stats.auc import Floats, exact_areas, placement_products, youden_edge
 from thyrofed.stats.bins import Counts, Edges, bin_of, patients_in_bins
+from thyrofed.stats.calibration import intercept_and_slope
 from thyrofed.stats.proportions import Confusion, confusion_sums
 
 # Training patients are never evaluated: the figures would flatter, and no noise protects these answers.
 Evaluated = Literal["validation", "test", "all"]
 
 
-class _OnScores(Query):
+class OnScores(Query):
     group: Evaluated
     models: tuple[Model, ...] = Field(min_length=1)
 
@@ -58,7 +59,7 @@ def _errors(scores: Floats, site: SiteView, model: Model) -> tuple[Floats, float
     return sums, float(np.square(scores - site.labels).sum())
 
 
-class ScoreHistogram(_OnScores):
+class ScoreHistogram(OnScores):
     """Each model's histogram in turn, then the number of patients."""
 
     name: ClassVar[str] = "score-histogram"
@@ -71,7 +72,7 @@ class ScoreHistogram(_OnScores):
         return np.concatenate([*counts, [_patients(site)]], dtype=np.float64)
 
 
-class ClassCounts(_OnScores):
+class ClassCounts(OnScores):
     """Each model's `bin_sums`, side by side."""
 
     name: ClassVar[str] = "class-counts"
@@ -87,7 +88,7 @@ class ClassCounts(_OnScores):
         return np.hstack([bin_sums(row, site.labels, edges.array) for row, edges in pairs])
 
 
-class ErrorSums(_OnScores):
+class ErrorSums(OnScores):
     """For each model its `confusion_sums` and squared error, then the `placement_products` of all."""
 
     name: ClassVar[str] = "error-sums"
@@ -108,13 +109,14 @@ class ErrorSums(_OnScores):
         return np.concatenate([*errors, products.ravel()])
 
 
-class SiteFigures(_OnScores):
+class SiteFigures(OnScores):
     """A row of `Figures` for each model."""
 
     name: ClassVar[str] = "site-figures"
     leaves: ClassVar[str] = (
-        "this site's own results: numbers of patients, cases and right and wrong predictions, AUC and Brier "
-        "score, and ROC and calibration curves whose steps each hold the minimum number of patients"
+        "this site's own results: numbers of patients, cases and right and wrong predictions, AUC, Brier "
+        "score, calibration slope and intercept, and ROC and calibration curves whose steps each hold the "
+        "minimum number of patients"
     )
     alone: ClassVar[bool] = True
 
@@ -124,11 +126,14 @@ class SiteFigures(_OnScores):
         for row, model, area, edges in zip(scores, self.models, areas, self.own_bins(site), strict=True):
             sums, squared_error = _errors(row, site, model)
             bins = coarsen(bin_sums(row, site.labels, edges), CURVE_BINS)
-            rows.append(Figures(_patients(site), area, Confusion.from_sums(sums), squared_error, bins))
+            # With the other sums, two more equations could be solved for the scores of a handful.
+            many = _patients(site) >= 2 * site.min_patients
+            fits = intercept_and_slope(row, site.labels, site.patients) if many else (None, None)
+            rows.append(Figures(_patients(site), area, Confusion.from_sums(sums), squared_error, bins, *fits))
         return np.array([figures.to_array() for figures in rows])
 
 
-class SiteValidation(_OnScores):
+class SiteValidation(OnScores):
     """The first model's AUC, and the logit of its best threshold counted up from -LOGIT_LIMIT."""
 
     name: ClassVar[str] = "site-validation"
@@ -141,6 +146,3 @@ class SiteValidation(_OnScores):
         best = youden_edge(bin_sums(scores[0], site.labels, edges)[:2])
         threshold = UNDEFINED if best is None else logit(edges[best]) + LOGIT_LIMIT
         return np.array([UNDEFINED if auc is None else auc, threshold])
-
-
-QUERIES: tuple[type[Query], ...] = (ScoreHistogram, ClassCounts, ErrorSums, SiteFigures, SiteValidation)

@@ -6,6 +6,7 @@ from thyrofed.evaluation.figures import UNDEFINED
 from thyrofed.evaluation.grid import LOGIT_LIMIT, expit
 from thyrofed.evaluation.pool import Pool, pooled
 from thyrofed.evaluation.queries import SiteValidation
+from thyrofed.evaluation.records import Assessment, ModelRecord
 from thyrofed.federation import Federation
 from thyrofed.model import Model
 from thyrofed.stats.auc import auc, youden_edge
@@ -28,6 +29,16 @@ def operating_point(fed: Federation, model: Model) -> float:
     if threshold is None:
         return FALLBACK_THRESHOLD
     return math.nextafter(threshold, 0) if threshold == FALLBACK_THRESHOLD else threshold
+
+
+def record_model(fed: Federation | None, model: Model, *, arm: str, held_out: str | None) -> Assessment:
+    """An arm's final model, with its AUC on the validation patients of `fed`, the sites that trained it."""
+    # A threshold is an edge of the bins. Another one would give other bins, to subtract from the earlier.
+    area = validation_auc(fed, model.at_threshold(FALLBACK_THRESHOLD)) if fed else None
+    record = ModelRecord(
+        arm=arm, held_out=held_out, digest=model.digest, threshold=model.threshold, validation_auc=area
+    )
+    return Assessment(models=(record,))
 
 
 def _validate(fed: Federation, model: Model) -> tuple[float | None, float | None]:
