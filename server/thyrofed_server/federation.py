@@ -62,7 +62,7 @@ class GridFederation:
         return Total(total.values.array.astype(np.float64), total.sites)
 
     def each(self, query: Query) -> OwnAnswers:
-        sites = self._run.able(set(self._names) - self.absent, query.group)
+        sites = self._run.able(set(self._names) - self.absent, query)
         ask = self._run.ask(query, position=next(self._positions), sites=sites, mode="each")
         answers = self._run.journal.recall(ask.step, _Each, partial(self._each, ask)).answers
         self._note_present(ask, tuple(answers))

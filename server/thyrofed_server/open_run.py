@@ -11,7 +11,7 @@ from thyrofed.blobs import Blob
 from thyrofed.federation import Stage, TooFewPatients
 from thyrofed.masking.masks import threshold
 from thyrofed.protocol import Ask, Close, Closed, Deliver, Delivered, Opened, Personal, Spent
-from thyrofed.query import Group, Query
+from thyrofed.query import Query
 from thyrofed.study import Study
 from thyrofed_server.exchange import Exchange
 from thyrofed_server.journal import Journal
@@ -33,17 +33,21 @@ class OpenRun:
     adapt_stage: Callable[[Stage], Stage] = lambda stage: stage
     shared: SharedStages | None = None
 
-    def able(self, names: Collection[str], group: Group) -> tuple[str, ...]:
-        return tuple(name for name in sorted(names) if group in self.opened[name].groups)
+    def able(self, names: Collection[str], query: Query) -> tuple[str, ...]:
+        groups = {
+            name: x.annotated_groups if query.annotated else x.groups for name, x in self.opened.items()
+        }
+        return tuple(name for name in sorted(names) if query.group in groups[name])
 
     def sum_of(
         self, query: Query, position: str, names: Collection[str], absent: Collection[str] = (), **rest: Any
     ) -> Ask:
-        sites = self.able(set(names) - set(absent), query.group)
+        sites = self.able(set(names) - set(absent), query)
         if len(sites) < min(2, len(names)):
             raise TooFewPatients(
                 f"'{query.name}' needs {'two sites' if len(names) > 1 else 'a site'} with min_patients "
-                f"patients or more in the group '{query.group}'; {len(sites)} of {len(names)} have that."
+                f"{'annotated ' * query.annotated}patients or more in the group '{query.group}'; "
+                f"{len(sites)} of {len(names)} have that."
             )
         mode = "masked" if self.study.masking and len(sites) > 1 else "clear"
         return self.ask(query, position=position, sites=sites, mode=mode, **rest)
