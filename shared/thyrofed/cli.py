@@ -37,7 +37,7 @@ def _root(
     """Federated learning for thyroid imaging. Research software, not a medical device."""
 
 
-def main(arguments: list[str] | None = None) -> None:
+def root_app() -> typer.Typer:
     # Typer's own tracebacks print local variables, which may hold patients' data.
     app = typer.Typer(
         cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -45,8 +45,12 @@ def main(arguments: list[str] | None = None) -> None:
     app.callback()(_root)
     for entry in entry_points(group="thyrofed.commands"):
         app.add_typer(entry.load())
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="thyrofed")
+        root_app()(arguments, prog_name="thyrofed")
     except Exception as error:
         if not (isinstance(error, ThyrofedError | OSError) or is_out_of_memory(error)):
             raise

@@ -15,6 +15,8 @@ app = typer.Typer()
 
 DEMOS = {
     "classifier": "thyrofed_sim.phantoms.ultrasound:write_demo",
+    "edlc-tn": "thyrofed_sim.phantoms.edlc_tn:write_demo",
+    "ptc-mas": "thyrofed_sim.phantoms.ptc_mas:write_demo",
     "llr-rf": "thyrofed_sim.phantoms.features:write_demo",
     "dvt": "thyrofed_sim.phantoms.ct:write_demo",
     "frozen-triage": "thyrofed_sim.phantoms.slides:write_demo",

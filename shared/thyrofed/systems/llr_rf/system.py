@@ -69,7 +69,7 @@ class LlrRf(System):
         self.study = study.model_copy(update={"options": filled})
         fitting = (CrossProducts, ClippedGradient) if study.privacy else FITTING
         self.queries = (*DESCRIBING, *fitting, Together)
-        self.external_queries = (OwnTiers,) if study.held_out else ()
+        self.external_queries = (OwnTiers,) if study.held_out or study.only_validates else ()
 
     def usable(self, case: Case) -> bool:
         if not super().usable(case):
