@@ -10,6 +10,7 @@ import typer.main
 from thyrofed.cli import root_app
 from thyrofed.settings import parse_yaml
 from thyrofed.study import PLAN_KEYS, Study, complete_study
+from thyrofed.systems import SYSTEMS
 from thyrofed_client.site import Site
 
 ROOT = Path(__file__).parents[2]
@@ -49,7 +50,9 @@ def test_its_commands_exist_with_those_options(page):
         check(words, whole)
 
 
-@pytest.mark.parametrize("line", ["site chek a.yaml", "predict model a.png --output x", "predict model a.png"])
+@pytest.mark.parametrize(
+    "line", ["site chek a.yaml", "predict model a.png --output x", "predict model a.png"]
+)
 def test_a_wrong_command_would_be_found(line):
     with pytest.raises(AssertionError):
         check(line.split(), True)
@@ -62,7 +65,8 @@ def test_its_yaml_is_a_study_or_a_site(page):
             content = parse_yaml(block, page)
             assert content.keys() <= {*Study.model_fields, *PLAN_KEYS, *Site.model_fields}
             if content.keys() <= Study.model_fields.keys() - {"model"}:
-                complete_study({"name": "example"} | content, page)
+                system = page.stem if page.stem in SYSTEMS else "classifier"
+                complete_study({"name": "example", "system": system} | content, page)
 
 
 @pages
