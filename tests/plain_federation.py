@@ -23,21 +23,22 @@ class PlainFederation:
             for name, cases in cases_by_site.items()
         }
         self._views = {
-            (name, group): SiteView(
+            (name, group, annotated): SiteView(
                 name=name,
                 system=system,
-                cases=[case for case in cases if group in ("all", case.split) and system.usable(case)],
+                cases=[case for case in cases if group in ("all", case.split) and serves(case)],
                 min_patients=min_patients,
                 declared_patients=self.sites[name],
                 training_cases=rows,
             )
             for name, cases in cases_by_site.items()
             for group in ("train", "validation", "test", "all")
+            for annotated, serves in ((False, system.usable), (True, system.annotated))
         }
 
     def _able(self, query):
         self.asked.append(query)
-        views = [self._views[name, query.group] for name in self.sites]
+        views = [self._views[name, query.group, query.annotated] for name in self.sites]
         return [view for view in views if len(set(view.patients)) >= self.min_patients]
 
     def each(self, query):

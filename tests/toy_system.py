@@ -72,11 +72,16 @@ class Toy(System):
         return {CountPatients.name: once, Unbounded.name: once, Descend.name: (Mechanism(), len(self.rates))}
 
     def run(self, fed):
+        return self.train_on(
+            fed, Model(tensors={"w": Blob(np.zeros(3, np.float32)), "counter": Blob(np.array(7))})
+        )
+
+    def train_on(self, fed, model):
         counts = fed.sum(CountPatients(group="train")).values
         stage = Stage(
             name="toy",
             rounds=len(self.rates),
-            start={"w": Blob(np.zeros(3, np.float32)), "counter": Blob(np.array(7))},
+            start=model.tensors,
             averaged=("w",),
             query=lambda weights, at: Descend(group="train", weights=weights["w"], rate=self.rates[at]),
             validate=lambda weights: validation_auc(fed, Model(tensors=weights)),

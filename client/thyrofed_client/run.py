@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from thyrofed import evaluation
+from thyrofed.blobs import Blob
 from thyrofed.cases import Case, Cohort
 from thyrofed.design import trainings, trains_alone
 from thyrofed.masking.encoding import Words, encode_statistics
 from thyrofed.noise import gaussian
 from thyrofed.protocol import Ask, Opened, Spent
-from thyrofed.query import Arrays, Group, Query, SiteView, Update
+from thyrofed.query import Arrays, Group, Query, SiteView
 from thyrofed.refusals import Reason, Refused
 from thyrofed.settings import Strict
+from thyrofed.strategies import strategy_of
+from thyrofed.strategies.local import train_round
 from thyrofed.study import Study
 from thyrofed.systems import system_for
 from thyrofed.systems.base import System
@@ -21,9 +24,9 @@ from thyrofed_client.accounting import epsilon_of
 from thyrofed_client.budget import Budget, plan_for
 from thyrofed_client.database import Database
 from thyrofed_client.ledger import Ledger
-from thyrofed_client.patients import GROUPS, PinnedCohort, readable
+from thyrofed_client.patients import GROUPS, PinnedCohort, exclusions, readable
 from thyrofed_client.site import Site
-from thyrofed_client.steps import Steps
+from thyrofed_client.steps import Kind, Steps
 
 
 class RunRecord(Strict):
@@ -37,7 +40,11 @@ class RunRecord(Strict):
 
 def queries_for(system: System, *, trains: bool) -> tuple[type[Query], ...]:
     """All that a site answers in a study."""
-    return (*(system.queries if trains else ()), *system.external_queries, *evaluation.QUERIES)
+    return (
+        *(system.queries if trains else ()),
+        *system.external_queries,
+        *evaluation.queries_of(system.study),
+    )
 
 
 class Run:
@@ -76,6 +83,7 @@ class Run:
             declared_patients=self._declared,
             min_patients=self._site.policy.min_patients,
             groups=tuple(group for group in GROUPS if self._has_enough(group)),
+            annotated_groups=tuple(group for group in GROUPS if self._has_enough(group, annotated=True)),
             has_protected=any(self._protected.values()),
             synthetic=self._site.synthetic,
         )
@@ -89,19 +97,20 @@ class Run:
         unmasked = not self.study.masking and len(ask.sites) > 1
         if not {"masked": len(ask.sites) > 1, "clear": alone or unmasked, "each": kind.alone}[ask.mode]:
             raise Refused(Reason.NOT_ALLOWED)
-        query = kind.model_validate_json(ask.fields, context={blob.digest: blob for blob in ask.inputs})
+        inputs = {blob.digest: self._with_own_layers(blob, ask) for blob in ask.inputs}
+        query = kind.model_validate_json(ask.fields, context=inputs)
         if not self._marked:
             # Not before the first query, so that a study which another site refuses marks nobody.
             self._ledger.mark(self._wanted)
             self._marked = True
             self._look()
-        if not self._has_enough(query.group):
+        if not self._has_enough(query.group, query.annotated):
             raise Refused(Reason.TOO_FEW)
         return query
 
     def answer(self, ask: Ask, query: Query) -> Callable[[], Words]:
         """Compute and charge. The result gives fresh words, and holds no model in memory meanwhile."""
-        step, view = ask.step, self._views[query.group]
+        step, view = ask.step, self._views[query.group, query.annotated]
         self.steps.forget("answer", but=[step])
         if query.numbers == "statistics" and not self.is_noised(query.group):
             answer = {"values": np.asarray(query.answer(view), dtype=np.float64)}  # the same at any time
@@ -113,8 +122,8 @@ class Run:
     def is_noised(self, group: Group) -> bool:
         return self._budget is not None and group == "train"
 
-    def patients_in(self, group: Group) -> int:
-        return self._declared if self.is_noised(group) else self._patients[group]
+    def patients_in(self, group: Group, annotated: bool = False) -> int:
+        return self._declared if self.is_noised(group) else self._patients[group, annotated]
 
     def close(self) -> Spent | None:
         self.steps.end()
@@ -132,44 +141,67 @@ class Run:
     def _look(self) -> None:
         marks = self._ledger.marks()
         self._protected = {patient: marks.get(patient, wanted) for patient, wanted in self._wanted.items()}
-        groups = readable(
-            self._cohort, self._system, self._protected, noised_training=self.is_noised("train")
-        )
-        self._patients = {group: len({case.patient for case in cases}) for group, cases in groups.items()}
+        noised = self.is_noised("train")
+        groups = {
+            (group, annotated): cases
+            for annotated in (False, True)
+            for group, cases in readable(
+                self._cohort, self._system, self._protected, noised_training=noised, annotated=annotated
+            ).items()
+        }
+        self._patients = {key: len({case.patient for case in cases}) for key, cases in groups.items()}
+        excluded = exclusions(self._cohort, groups["all", False], self.study.target, self._protected)
         self._views = {
-            group: SiteView(
+            (group, annotated): SiteView(
                 name=self._site.name,
                 system=self._system,
                 cases=cases,
                 min_patients=self._site.policy.min_patients,
                 declared_patients=self._declared,
                 training_cases=self._training_cases,
+                excluded=excluded if (group, annotated) == ("all", False) else (),
             )
-            for group, cases in groups.items()
+            for (group, annotated), cases in groups.items()
         }
 
-    def _has_enough(self, group: Group) -> bool:
-        return self.patients_in(group) >= self._site.policy.min_patients
+    def _has_enough(self, group: Group, annotated: bool = False) -> bool:
+        return self.patients_in(group, annotated) >= self._site.policy.min_patients
 
     def _compute(self, ask: Ask, query: Query, view: SiteView) -> None:
         charge = None
         if self._budget and query.group == "train":
             mechanism, charge = self._budget.allow(query.name)
             view = replace(view, mechanism=mechanism, noise_multiplier=charge.noise_multiplier)
+        files: dict[Kind, Arrays] = (
+            self._train(ask, query, view)
+            if query.numbers == "weights"
+            else {"answer": _noised_sum(query, view)}
+        )
+        self.steps.store(ask.step, files, query.name, charge)
+
+    def _train(self, ask: Ask, query: Query, view: SiteView) -> dict[Kind, Arrays]:
         follows = ask.follows.get(self._site.name)
-        if query.numbers == "weights":
-            self.steps.forget("state", but=[follows])
-            answer, state = _train(query, replace(view, state=self.steps.state(follows)))
-        else:
-            answer, state = _noised_sum(query, view), {}
-        self.steps.store(ask.step, answer, state, query.name, charge)
+        self.steps.forget("state", but=[follows])
+        self.steps.forget("strategy", but=[follows])
+        strategy = strategy_of(self.study, alone=len(ask.sites) == 1)
+        kind: Kind = "personal" if strategy.personal else "strategy"
+        view = replace(view, state=self.steps.state(follows))
+        broadcast = ask.broadcast.array if ask.broadcast else None
+        update, carried = train_round(query, view, strategy, broadcast, self.steps.state(follows, kind))
+        tally = [view.declared_patients, 0] if view.mechanism else [update.weight, update.loss]
+        answer: Arrays = {"values": update.change, "tally": np.array(tally, dtype=np.float64)}
+        return {"answer": answer, "state": update.state, kind: carried}
 
-
-def _train(query: Query, view: SiteView) -> tuple[Arrays, Arrays]:
-    update = query.answer(view)
-    assert isinstance(update, Update)
-    tally = [view.declared_patients, 0] if view.mechanism else [update.weight, update.loss]
-    return {"values": update.change, "tally": np.array(tally, dtype=np.float64)}, update.state
+    def _with_own_layers(self, blob: Blob, ask: Ask) -> Blob:
+        """The array as this site uses it. Queries never learn that a part of it was replaced."""
+        personal = ask.personal.get(blob.digest)
+        own = personal and self.steps.state(personal.steps.get(self._site.name), "personal")
+        if not personal or not own:
+            return blob
+        array, places = blob.array.copy(), own["places"] - personal.start
+        inside = (places >= 0) & (places < array.size)
+        array.reshape(-1)[places[inside]] = own["values"][inside]
+        return Blob(array)
 
 
 def _noised_sum(query: Query, view: SiteView) -> Arrays:

@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import safetensors.numpy
@@ -14,10 +15,14 @@ from thyrofed_client.accounting import Charge
 from thyrofed_client.database import Database
 from thyrofed_client.ledger import Ledger
 
+# `state` is the system's, `strategy` the strategy's, and `personal` that of a strategy such as FedBN.
+Kind = Literal["answer", "state", "strategy", "personal"]
+
 
 class Steps:
     """The coordinator asks for a new step only once it has committed the last. So one answer is kept, and
-    the state of two rounds: the new one, and the one that it follows, in case the new one is not counted."""
+    the state of two rounds: the new one, and the one that it follows, in case the new one is not counted.
+    Layers that are the site's own are kept from every round, since any may turn out the best."""
 
     def __init__(self, database: Database, run: str) -> None:
         self._database, self._run = database, run
@@ -26,9 +31,9 @@ class Steps:
     def is_stored(self, step: str) -> bool:
         return bool(self._database.run("SELECT 1 FROM steps WHERE step = ?", step))
 
-    def store(self, step: str, answer: Arrays, state: Arrays, query: str, charge: Charge | None) -> None:
+    def store(self, step: str, files: Mapping[Kind, Arrays], query: str, charge: Charge | None) -> None:
         """The files count only once the step's row exists, and that is written together with the charge."""
-        for kind, arrays in (("answer", answer), ("state", state)):
+        for kind, arrays in files.items():
             if arrays:
                 # safetensors writes an array's memory as it lies, which would scramble a transposed one.
                 content = safetensors.numpy.save({k: np.asarray(a, order="C") for k, a in arrays.items()})
@@ -44,11 +49,11 @@ class Steps:
             raise Refused(Reason.UNKNOWN_RUN)
         return safetensors.numpy.load_file(path)
 
-    def state(self, step: str | None) -> Arrays:
-        path = self._folder / f"{step}.state"
+    def state(self, step: str | None, kind: Kind = "state") -> Arrays:
+        path = self._folder / f"{step}.{kind}"
         return safetensors.numpy.load_file(path) if path.exists() else {}
 
-    def forget(self, kind: str, *, but: Sequence[str | None]) -> None:
+    def forget(self, kind: Kind, *, but: Sequence[str | None]) -> None:
         for path in self._folder.glob(f"*.{kind}"):
             if path.stem not in but:
                 path.unlink()

@@ -1,18 +1,21 @@
-"""Federated averaging (McMahan et al. 2017) of one network, with a checkpoint after each round."""
+"""The training of one network by rounds, with a checkpoint after each round."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thyrofed.blobs import Blob
 from thyrofed.errors import ThyrofedError
 from thyrofed.federation import Stage, Weights
+from thyrofed.layout import in_batch_norm
 from thyrofed.masking.encoding import Scale
-from thyrofed.protocol import Ask, make_id
+from thyrofed.protocol import Ask, Personal, make_id
 from thyrofed.settings import Strict
+from thyrofed.strategies import strategy_of
 from thyrofed.study import Names
+from thyrofed_server.averaging import Averaging
 from thyrofed_server.open_run import OpenRun
 from thyrofed_server.results import RoundRecord
 from thyrofed_server.sums import Attendance, add_up
@@ -28,6 +31,8 @@ class Checkpoint(Strict):
     scale: Scale
     absent: Names
     follows: dict[str, str] = {}
+    best_follows: dict[str, str] = {}
+    state: Weights = {}  # the strategy's, such as a momentum
     rounds: tuple[RoundRecord, ...] = ()
     validated: bool = True
 
@@ -56,35 +61,45 @@ class Training:
             self.of.progress.trained(step, point.rounds)
             self.of.progress.update(title, len(point.rounds), self.stage.rounds, _result(point.rounds[-1]))
         if point.weights:
-            journal.save(step, point.model_copy(update={"weights": {}}))
+            journal.save(step, point.model_copy(update={"weights": {}, "state": {}}))
+        self.of.personal.update(self._personal(point.best, point.best_follows))
         return point
+
+    @cached_property
+    def _averaging(self) -> Averaging:
+        return Averaging(self.stage, strategy_of(self.of.study, alone=len(self.names) == 1))
+
+    def _personal(self, weights: Weights, follows: dict[str, str]) -> dict[str, Personal]:
+        """Tells the sites which of their own layers go with these weights."""
+        found, start = {}, 0
+        for name in self.stage.averaged if self._averaging.strategy.personal else ():
+            found[weights[name].digest] = Personal(start=start, steps=follows)
+            start += weights[name].array.size
+        return found
 
     def _start(self, absent: Collection[str]) -> Checkpoint:
         weights = {name: self.stage.start[name] for name in self.stage.averaged}
         if any(blob.array.dtype.kind != "f" for blob in weights.values()):
             raise ValueError("integer buffers must not be averaged")
-        flat = np.concatenate([blob.array.ravel() for blob in weights.values()])
-        lengths = self.stage.segments or [blob.array.size for blob in weights.values()]
+        if self._averaging.strategy.personal and not in_batch_norm(self._averaging.layout).any():
+            self.of.progress.say(f"'{self.stage.name}' trains no BatchNorm layer, so FedBN is FedAvg for it.")
         patients = sum(self.of.opened[name].declared_patients for name in self.names)
-        # With no earlier total to go by, the first round travels in 32 bits, on the weights' own scale.
-        scale = Scale.around(np.maximum(np.abs(flat), 1) * 4 * patients, lengths, len(self.names))
-        return Checkpoint(
-            weights=weights, best=weights, scale=scale.model_copy(update={"bits": 32}), absent=absent
-        )
+        scale = self._averaging.first_scale(patients, len(self.names))
+        return Checkpoint(weights=weights, best=weights, scale=scale, absent=absent)
 
     def _round(self, point: Checkpoint) -> Checkpoint:
         number = len(point.rounds)
         query = self.stage.query(self.stage.start | point.weights, number)
         position = f"{self.position}/round {number + 1}"
-        ask = self.of.sum_of(query, position, self.names, scale=point.scale, follows=point.follows)
-        change, weight, loss, sites = self._sum(ask, point.scale, self.of.quorum_of(ask.sites, point.absent))
-        weights, start = {}, 0
-        for name, blob in point.weights.items():
-            old = blob.array
-            moved = old + change[start : start + old.size].reshape(old.shape) / weight
-            if not np.isfinite(moved).all():
-                raise ThyrofedError(f"Training diverged in round {number + 1}. Try a lower learning rate.")
-            weights[name], start = Blob(moved.astype(old.dtype, copy=False)), start + old.size
+        broadcast = self._averaging.broadcast(point.state)
+        ask = self.of.sum_of(
+            query, position, self.names, scale=point.scale, follows=point.follows, broadcast=broadcast
+        )
+        total, weight, loss, sites = self._sum(ask, point.scale, self.of.quorum_of(ask.sites, point.absent))
+        try:
+            weights, state = self._averaging.moved(point.weights, total, weight, point.state)
+        except FloatingPointError:
+            raise _diverged(f"round {number + 1}") from None
         absent = tuple(name for name in ask.sites if name not in sites)
         record = RoundRecord(
             arm=self.arm,
@@ -98,7 +113,9 @@ class Training:
         return Checkpoint(
             weights=weights,
             best=point.best,
-            scale=Scale.around(change, point.scale.lengths, len(ask.sites)),
+            best_follows=point.best_follows,
+            state=state,
+            scale=self._averaging.scale_around(total, len(ask.sites)),
             absent=absent,
             follows=point.follows | dict.fromkeys(sites, ask.step),
             rounds=(*point.rounds, record),
@@ -117,25 +134,34 @@ class Training:
         if total is not None:
             return *total, sites
         if scale.bits == 64:
-            raise ThyrofedError(f"Training diverged in {ask.position}. Try a lower learning rate.")
+            raise _diverged(ask.position)
         wider = scale.widened()
         return self._sum(ask.model_copy(update={"scale": wider}), wider, Attendance.of_all(sites))
 
     def _validated(self, point: Checkpoint, validate: Validate) -> Checkpoint:
         *earlier, last = point.rounds
         position = f"{self.position}/validation {last.round}"
+        personal = self._personal(point.weights, point.follows)
+        self.of.personal.update(personal)
         score, absent = validate(self.stage, self.stage.start | point.weights, position, set(point.absent))
+        for digest in personal:  # a round's change is counted from the shared weights
+            del self.of.personal[digest]
         to_beat = next((record.validation for record in earlier if record.kept), None)
         kept = to_beat is None or (score is not None and score >= to_beat)
         if kept:
             earlier = [record.model_copy(update={"kept": False}) for record in earlier]
         changes = {
             "best": point.weights if kept else point.best,
+            "best_follows": point.follows if kept else point.best_follows,
             "absent": tuple(sorted(absent)),
             "rounds": (*earlier, last.model_copy(update={"validation": score, "kept": kept})),
             "validated": True,
         }
         return point.model_copy(update=changes)
+
+
+def _diverged(where: str) -> ThyrofedError:
+    return ThyrofedError(f"Training diverged in {where}. Try a lower learning rate.")
 
 
 def _result(record: RoundRecord) -> str:

@@ -1,11 +1,12 @@
 """What a system may do on the coordinator."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from thyrofed.blobs import Blob
 from thyrofed.errors import InputError
+from thyrofed.layout import Layout
 from thyrofed.query import OwnAnswers, Query, Total
 
 Weights = dict[str, Blob]
@@ -25,8 +26,9 @@ class Stage:
     averaged: tuple[str, ...]  # the tensors whose changes are summed, in the order of the flat vector
     query: Callable[[Weights, int], Query]  # the local training of a round, counted from 0
     validate: Callable[[Weights], float | None]  # higher is better; None where it is undefined
-    # Lengths of the runs of the flat vector that share a 16-bit scale. By default each tensor is one.
-    segments: tuple[int, ...] = ()
+    # The network's tensors in the flat vector, as `FlatTensors.shapes` gives them. Each has its own 16-bit
+    # scale, and its name tells a strategy whether it belongs to BatchNorm. By default, those of `averaged`.
+    layout: Layout = field(default_factory=dict)
     # Every option, setting and earlier model on which the result depends, as text. The runs of a sweep train
     # a stage once if they agree on this, on its start, and on all of the study but `options` and `training`.
     recipe: str | None = None
@@ -59,7 +61,7 @@ class Federation(Protocol):
         """Each site's own answer to a query that is declared `alone`. Sites with too few are left out."""
 
     def train(self, stage: Stage) -> Weights:
-        """Federated averaging. Returns the weights of the round that was best on validation."""
+        """Rounds by the study's strategy. Returns the weights of the round that was best on validation."""
 
     def progress(self, activity: str, done: int, total: int) -> None:
         """Tell whoever is watching how far a long activity is."""

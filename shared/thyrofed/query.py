@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thyrofed.cases import Case, Split, patient_indices
+from thyrofed.cases import Case, Exclusion, Split, patient_indices
+from thyrofed.lasting import lasting
 from thyrofed.model import Model
 from thyrofed.settings import Strict
 
@@ -54,6 +55,7 @@ class SiteView:
     # In a simulation without privacy, each site's training cases by the name that its federation of one has,
     # for models that need the rows themselves. Empty anywhere else.
     training_cases: Mapping[str, Sequence[Case]] = field(default_factory=dict)
+    excluded: Sequence[Exclusion] = ()  # for the group "all": unprotected patients' cases that are left out
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
@@ -68,8 +70,13 @@ class SiteView:
         """The gate counts a whole group's patients. A part of the group must reach the minimum by itself."""
         return len({case.patient for case in cases}) >= self.min_patients
 
-    def keep(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
-        """Build something from `cases` once, and reuse it in later queries on the same group."""
+    def keep(self, key: Hashable, build: Callable[[], Kept], *, across_runs: bool = False) -> Kept:
+        """Build something from `cases` once, and reuse it in later queries on the same group.
+
+        With `across_runs`, also in the next run of a simulated plan: it must follow from `key` alone then.
+        """
+        if across_runs:
+            build = partial(lasting, self.cases, key, build)
         self._kept[key] = self._kept.pop(key) if key in self._kept else build()
         kept: Kept = self._kept[key]
         if len(self._kept) > KEPT_PER_GROUP:
@@ -101,6 +108,8 @@ class Query(Strict):
     # and their query answers with an `Update`, into which it has put any noise itself.
     numbers: ClassVar[Literal["statistics", "weights"]] = "statistics"
     alone: ClassVar[bool] = False  # whether each site's own answer leaves, and not only the total
+    # Whether it reads the group's annotated cases, with a label or without, instead of the usable ones.
+    annotated: ClassVar[bool] = False
 
     group: Group  # which patients it reads
 

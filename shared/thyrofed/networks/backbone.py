@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from thyrofed.errors import InputError
+from thyrofed.networks.googlenet import GOOGLENET, create_googlenet
 from thyrofed.settings import suggest
 
 WEIGHTS_FOLDER = "THYROFED_WEIGHTS"
@@ -30,6 +31,8 @@ def check_name(name: str) -> None:
 
 def create_backbone(name: str, size: int, *, layers: Sequence[int] | None, pretrained: bool) -> nn.Module:
     """Gives the maps of `layers`, and ends after the last of them; without, the network's pooled output."""
+    if name == GOOGLENET and layers is None:
+        return create_googlenet(pretrained=pretrained, folder=os.environ.get(WEIGHTS_FOLDER))
     check_name(name)
     config = timm.get_pretrained_cfg(name)
     shape: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}

@@ -1,6 +1,8 @@
 """A network's tensors as one float32 vector: one array to send, mask and average instead of hundreds."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 import torch
@@ -20,6 +22,15 @@ class FlatTensors:
     def _pieces(self, flat: Tensor) -> list[tuple[str, Tensor, Tensor]]:
         pairs = zip(self._tensors.items(), flat.split(list(self.lengths)), strict=True)
         return [(name, tensor, piece.view(tensor.shape)) for (name, tensor), piece in pairs]
+
+    def place_of(self, tensor: Tensor) -> slice:
+        """Where in the vector one of the tensors lies."""
+        return self._places[tensor.data_ptr()]
+
+    @cached_property
+    def _places(self) -> dict[int, slice]:
+        places = starmap(slice, pairwise(accumulate(self.lengths, initial=0)))
+        return {x.data_ptr(): place for x, place in zip(self._tensors.values(), places, strict=True)}
 
     def read(self) -> NDArray[np.float32]:
         flat = torch.empty(sum(self.lengths), dtype=torch.float32)

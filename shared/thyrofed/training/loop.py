@@ -10,7 +10,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from thyrofed.networks.flat import FlatTensors
+from thyrofed.strategies.local import correction_for
 from thyrofed.training.hardware import Hardware
+from thyrofed.training.parameters import Parameters
 from thyrofed.training.pieces import Pieces
 
 Batch = TypeVar("Batch")
@@ -52,18 +55,21 @@ def optimise(
     *,
     schedule: Schedule,
     hardware: Hardware,
+    flat: FlatTensors | None = None,
+    weight_decay: float = WEIGHT_DECAY,
 ) -> float:
     """One step of fused AdamW for each batch; returns the mean loss.
 
     `loss_of` runs in mixed precision where the hardware gains from it. Biases and other vectors do not decay.
     It must be a mean over its batch: an array that does not fit in memory is given to it again in pieces.
+    In a round, `flat` is what the stage averages. Through it the study's strategy reaches the steps.
     """
     optimiser = torch.optim.AdamW(
         [
             {
                 "params": [p for p in group if (p.ndim > 1) == decays],
                 "lr": rate,
-                "weight_decay": WEIGHT_DECAY * decays,
+                "weight_decay": weight_decay * decays,
             }
             for group, rate in groups
             for decays in (True, False)
@@ -72,6 +78,10 @@ def optimise(
     )
     full_rates = [group["lr"] for group in optimiser.param_groups]
     scaler, losses, pieces = hardware.scaler(), [], Pieces()
+    begin = correction_for.get()
+    correction = (
+        begin(Parameters(flat, [p for group, _ in groups for p in group])) if begin and flat else None
+    )
 
     def backward(parts: Sequence[tuple[Batch, float]]) -> Tensor:
         optimiser.zero_grad()  # of an attempt that ran out of memory
@@ -87,6 +97,9 @@ def optimise(
         for group, rate in zip(optimiser.param_groups, full_rates, strict=True):
             group["lr"] = rate * schedule(step / len(batches)) * min(1, (step + 1) / WARM_UP_STEPS)
         losses.append(pieces.attempt(batch, backward))
+        if correction:
+            scaler.unscale_(optimiser)
+            correction.before_step()
         scaler.step(optimiser)
         scaler.update()
         optimiser.zero_grad()

@@ -18,10 +18,13 @@ HEAD_PENALTY = 1e-4
 
 
 def shuffled_batches(
-    pictures: Pictures, *, epochs: int, batch_size: int, seed: int
+    cases: NDArray[np.intp], *, epochs: int, batch_size: int, seed: int
 ) -> list[NDArray[np.intp]]:
-    """An epoch shows one picture of each case, so that a cine loop weighs as much as a still."""
-    order, counts = np.random.default_rng(seed), np.bincount(pictures.cases)
+    """An epoch shows one picture of each case, so that a cine loop weighs as much as a still.
+
+    `cases` has the case of each picture, in rising order.
+    """
+    order, counts = np.random.default_rng(seed), np.bincount(cases)
     batches = []
     for _ in range(epochs):
         shown = order.permutation(counts.cumsum() - counts + order.integers(counts))

@@ -103,10 +103,13 @@ class Learner:
         rate = training.rate or (RATE_WITH_BATCH_NORM if long_steps else RATE_OTHERWISE)
         return optimise(
             [(network.tuned_parameters(), rate), ([network.head], training.head_rate)],
-            shuffled_batches(pictures, epochs=training.epochs, batch_size=training.batch_size, seed=seed),
+            shuffled_batches(
+                pictures.cases, epochs=training.epochs, batch_size=training.batch_size, seed=seed
+            ),
             loss_of,
             schedule=schedule,
             hardware=self._hardware,
+            flat=self._flats["trained"],
         )
 
     def _private_round(

@@ -1,6 +1,5 @@
 """One timm network for one yes/no label, on the annotated nodule or the whole scan area."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -52,8 +51,18 @@ class Classifier(System):
         return {PrivateRound.name: (Mechanism(self.training.steps, sample_rate), self.training.rounds)}
 
     def run(self, fed: Federation) -> Outcome:
-        start, layout = self._learner().start
+        return self._trained(fed, *self._learner().start)
 
+    def train_on(self, fed: Federation, model: Model) -> Outcome:
+        learner = self._learner()
+        if model.settings.get("layout") != learner.layout:
+            raise InputError(
+                "The model's weights are not laid out as this study trains them. Keep the training.fine_tune "
+                "that it was trained with, and its `privacy` if it fine-tuned BatchNorm layers."
+            )
+        return self._trained(fed, model.tensors, learner.layout)
+
+    def _trained(self, fed: Federation, start: Weights, layout: dict[str, dict[str, list[int]]]) -> Outcome:
         def model_of(weights: Weights) -> Model:
             return Model(tensors=weights, settings={"layout": layout})
 
@@ -66,7 +75,7 @@ class Classifier(System):
                 trained=now["trained"], frozen=now["frozen"], number=number
             ),
             validate=lambda weights: validation_auc(fed, model_of(weights)),
-            segments=tuple(math.prod(shape) for shape in layout["trained"].values()),
+            layout=layout["trained"],
         )
         model = model_of(fed.train(stage))
         return Outcome(model.at_threshold(operating_point(fed, model)))

@@ -112,6 +112,7 @@ class Learner:
         with seeded(seed):
             network = self._load(role, weights).train()
             del self._loaded[role]
+            flat = flat_of(network)
             loss = optimise(
                 [
                     (list(part.parameters()), self._rate(role, name))
@@ -121,8 +122,9 @@ class Learner:
                 loss_of,
                 schedule=cosine(number, training.finder_rounds if role == "finder" else training.rounds),
                 hardware=self._hardware,
+                flat=flat,
             )
-            return Update(flat_of(network).read() - weights.array, count, loss)
+            return Update(flat.read() - weights.array, count, loss)
 
     def _rate(self, role: str, part: str) -> float:
         if role == "finder":

@@ -1,6 +1,5 @@
 """DVT (Han et al.): find the thyroid's slices, then score them with a network that starts from the finder."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -145,7 +144,7 @@ class Dvt(System):
             averaged=("weights",),
             query=lambda now, number: query(now["weights"], number),
             validate=lambda now: validate(now["weights"]),
-            segments=tuple(map(math.prod, learner(self.study).shapes(role).values())),
+            layout=learner(self.study).shapes(role),
             recipe=self._finder_recipe() if role == "finder" else None,
         )
         return fed.train(stage)["weights"]

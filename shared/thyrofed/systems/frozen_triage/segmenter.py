@@ -60,6 +60,7 @@ class Segmenter:
             loss_of,
             schedule=lambda done: training.decay ** ((number + done) / training.rounds),
             hardware=self._hardware,
+            flat=self.flat,
         )
         self._network.eval()
         return Update(self.flat.read() - before, len(cases), loss)

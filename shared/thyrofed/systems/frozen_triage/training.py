@@ -132,7 +132,7 @@ def train_unet(fed: Federation, study: Study, holds_back: bool, start: Blob | No
         averaged=("unet",),
         query=lambda now, number: UnetRound(unet=now["unet"], number=number, holds_back=holds_back),
         validate=lambda now: dice_of(fed, Overlap(group="validation", unet=now["unet"])),
-        segments=flat.lengths,
+        layout=flat.shapes,
         recipe=repr((options.network, options.mpp, options.forest_share * holds_back, training)),
     )
     return fed.train(stage)["unet"]
