@@ -1,10 +1,12 @@
-"""The classifier's demo: four made-up hospitals, each with DICOM files, outlines and a case table."""
+"""Four made-up hospitals with DICOM files, outlines and a case table, and the classifier's demo on them."""
 
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,35 +49,47 @@ compare: [local, pooled]
 """
 
 
+# From a hospital and its generator to one patient's nodule, and the patient's cells in the case table.
+Draw = Callable[[Hospital, np.random.Generator], tuple[Lesion, dict[str, str]]]
+Marks = Literal["outline", "box", "none"]
+
+
 def write_demo(out: Path, share: float = 1.0) -> None:
     """Always writes the same bytes. `share` scales the numbers of patients."""
-    (out / "sites").mkdir(parents=True, exist_ok=True)
     for seed, hospital in enumerate(HOSPITALS):
-        _write_cases(out / "data" / hospital.name, hospital, share, np.random.default_rng(seed))
-        (out / "sites" / f"{hospital.name}.yaml").write_text(
-            f"name: {hospital.name}\n"
-            "synthetic: true  # generated data; reports then say so\n"
-            f"ultrasound: {{table: ../data/{hospital.name}/cases.csv}}\n"
-        )
+        write_site(out, hospital, benign_or_malignant, share=share, seed=seed)
     (out / "study.yaml").write_text(STUDY)
 
 
-def _write_cases(folder: Path, hospital: Hospital, share: float, rng: np.random.Generator) -> None:
-    for kind in ("images", "outlines"):
-        (folder / kind).mkdir(parents=True)
-    rows = []
+def benign_or_malignant(hospital: Hospital, rng: np.random.Generator) -> tuple[Lesion, dict[str, str]]:
+    malignant = rng.random() < hospital.prevalence
+    return Lesion.draw(rng, malignant), {"malignant": "yes" if malignant else "no"}
+
+
+def write_site(
+    out: Path, hospital: Hospital, draw: Draw, *, share: float, seed: int, marks: Marks = "outline"
+) -> None:
+    """`out`/sites/NAME.yaml, and the hospital's files under `out`/data/NAME."""
+    folder, rng, rows = out / "data" / hospital.name, np.random.default_rng(seed), []
+    for needed in (out / "sites", folder / "images", *([] if marks == "none" else [folder / "outlines"])):
+        needed.mkdir(parents=True, exist_ok=True)
     for number in range(1, round(share * hospital.patients) + 1):
-        patient, malignant = f"{hospital.name.upper()}-{number:04}", rng.random() < hospital.prevalence
-        lesion = Lesion.draw(rng, malignant)
+        patient, (lesion, cells) = f"{hospital.name.upper()}-{number:04}", draw(hospital, rng)
         for view in range(1, 2 + (rng.random() < 0.3)):
             pixels, outline = scan(lesion, hospital.scanner, rng)
-            image, annotation = f"images/{patient}-{view}.dcm", f"outlines/{patient}-{view}.json"
+            row = {"patient": patient, "image": f"images/{patient}-{view}.dcm"}
             dicom = _dicom(_screen(pixels, hospital, patient), hospital, patient, view)
-            dicom.save_as(folder / image, enforce_file_format=True)
-            (folder / annotation).write_text(_labelme(outline, image))
-            label = "yes" if malignant else "no"
-            rows.append({"patient": patient, "image": image, "annotation": annotation, "malignant": label})
+            dicom.save_as(folder / row["image"], enforce_file_format=True)
+            if marks != "none":
+                row["annotation"] = f"outlines/{patient}-{view}.json"
+                (folder / row["annotation"]).write_text(_labelme(outline, row["image"], marks))
+            rows.append(row | cells)
     write_csv(folder / "cases.csv", rows)
+    (out / "sites" / f"{hospital.name}.yaml").write_text(
+        f"name: {hospital.name}\n"
+        "synthetic: true  # generated data; reports then say so\n"
+        f"ultrasound: {{table: ../data/{hospital.name}/cases.csv}}\n"
+    )
 
 
 @cache
@@ -107,9 +121,11 @@ def _screen(pixels: NDArray[np.uint8], hospital: Hospital, patient: str) -> Imag
     return screen
 
 
-def _labelme(outline: NDArray[np.float32], image: str) -> str:
+def _labelme(outline: NDArray[np.float32], image: str, marks: Marks) -> str:
+    if marks == "box":
+        outline = np.array([outline.min(axis=0), outline.max(axis=0)])
     points = (outline + np.array([LEFT_PX, TOP_PX], float)).round(1).tolist()
-    shape = {"label": "nodule", "shape_type": "polygon", "points": points}
+    shape = {"label": "nodule", "shape_type": "rectangle" if marks == "box" else "polygon", "points": points}
     width, height = SCREEN_PX
     about = {"imagePath": f"../{image}", "imageData": None, "imageWidth": width, "imageHeight": height}
     return json.dumps({"shapes": [shape], **about})

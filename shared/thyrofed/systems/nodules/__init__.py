@@ -1,0 +1,1 @@
+"""What the ultrasound systems share that find a nodule, cut it out and combine several classifiers."""
