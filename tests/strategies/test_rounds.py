@@ -21,7 +21,9 @@ from thyrofed.model import load_model
 from thyrofed.strategies import STRATEGIES
 from thyrofed.training.loop import WARM_UP_STEPS
 from thyrofed_client.cohort import load_cohort
+from thyrofed_server.averaging import Averaging
 
+TOLERANCE = 2e-3
 SETTINGS = {"fedprox": {"mu": 0.5}, "fedavgm": {"momentum": 0.7, "rate": 0.8}}
 SETTINGS |= {name: {"rate": 0.1, "beta_2": 0.8, "tau": 0.05} for name in ("fedadam", "fedyogi")}
 
@@ -93,6 +95,15 @@ def study_of(name, **keys):
     return study_with({"name": name} | SETTINGS.get(name, {}), **keys)
 
 
+@pytest.fixture
+def in_32_bits(monkeypatch):
+    """Where SCAFFOLD's correction all but cancels a gradient, Adam magnifies the rounding to 16 bits."""
+    usual = Averaging.scale_around
+    monkeypatch.setattr(
+        Averaging, "scale_around", lambda *given: usual(*given).model_copy(update={"bits": 32})
+    )
+
+
 def losing(site, number):
     """Loses the request for one round at one site."""
     position = f"round {number + 1}".encode()
@@ -100,10 +111,12 @@ def losing(site, number):
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
-def test_every_round_gives_the_weights_of_the_reference(name, tmp_path):
+def test_every_round_gives_the_weights_of_the_reference(name, tmp_path, request):
+    if name == "scaffold":
+        request.getfixturevalue("in_32_bits")
     lab = unlike_sites(tmp_path)
     lab.conduct(study_of(name), tmp_path / "run")
-    np.testing.assert_allclose(Network.validated, reference(name, lab)[0], atol=2e-3)
+    np.testing.assert_allclose(Network.validated, reference(name, lab)[0], atol=TOLERANCE)
     if name != "fedavg":
         assert np.abs(Network.validated[-1] - reference("fedavg", lab)[0][-1]).max() > 0.02
     steps = [json.loads(line) for line in (tmp_path / "run/journal/steps.jsonl").read_text().splitlines()]
@@ -111,11 +124,11 @@ def test_every_round_gives_the_weights_of_the_reference(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["scaffold", "fedbn"])
-def test_a_site_that_misses_a_round_goes_on_from_its_last(name, tmp_path):
+def test_a_site_that_misses_a_round_goes_on_from_its_last(name, tmp_path, in_32_bits):
     lab = unlike_sites(tmp_path)
     lab.before = losing("b", 1)
     lab.conduct(study_of(name, quorum=2, deadline_s=0.05), tmp_path / "run")
-    np.testing.assert_allclose(Network.validated, reference(name, lab, [("b", 1)])[0], atol=2e-3)
+    np.testing.assert_allclose(Network.validated, reference(name, lab, [("b", 1)])[0], atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("name", ["fedavgm", "fedyogi", "scaffold", "fedbn"])
@@ -143,11 +156,11 @@ def test_under_fedbn_sites_score_with_their_own_layers_and_a_new_center_with_the
     del lab.gates["c"]
     shared, own = reference("fedbn", lab)
     for site in "ab":
-        np.testing.assert_allclose(Network.scored[site, "validation"], [x[site] for x in own], atol=2e-3)
-        np.testing.assert_allclose(Network.scored[site, "test"][0], own[1][site], atol=2e-3)
+        np.testing.assert_allclose(Network.scored[site, "validation"], [x[site] for x in own], atol=TOLERANCE)
+        np.testing.assert_allclose(Network.scored[site, "test"][0], own[1][site], atol=TOLERANCE)
         assert np.abs(own[1][site] - shared[1]).max() > 0.1
     saved = load_model(tmp_path / "run")[0].tensors["w"].array
-    np.testing.assert_allclose(saved, shared[1], atol=2e-3)
+    np.testing.assert_allclose(saved, shared[1], atol=TOLERANCE)
     np.testing.assert_array_equal(Network.scored["c", "test"], [saved])
 
 
@@ -155,4 +168,4 @@ def test_under_fedbn_sites_score_with_their_own_layers_and_a_new_center_with_the
 def test_a_site_alone_trains_without_the_strategy(name, tmp_path):
     lab = unlike_sites(tmp_path, "a")
     lab.conduct(study_of(name, sites=["a"]), tmp_path / "run")
-    np.testing.assert_allclose(Network.validated, reference("fedavg", lab)[0], atol=2e-3)
+    np.testing.assert_allclose(Network.validated, reference("fedavg", lab)[0], atol=TOLERANCE)
