@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 
 from thyrofed.cases import Modality
 from thyrofed.design import POOLED
@@ -67,11 +68,19 @@ def by_column(families: Sequence[Family], column: str) -> list[str]:
 
 
 def at_random(
-    families: Sequence[Family], sites: int, *, seed: int, dirichlet: float | None, target: str, at_least: int
+    families: Sequence[Family],
+    sites: int,
+    *,
+    seed: int,
+    dirichlet: float | None,
+    target: str,
+    at_least: int,
+    sizes: Sequence[float] | None = None,
 ) -> list[str]:
     """Equal shares; or each class shared out by a draw from Dirichlet(`dirichlet`), as in Hsu et al. 2019.
 
-    A skewed site is topped up to `at_least` families, where there are enough.
+    A site that the draw starves is topped up to `at_least` families, where there are enough. With `sizes`, the
+    sites have those proportions, and the draw skews their classes as far as that leaves room for.
     """
     if sites > len(families):
         raise InputError(f"There are only {len(families)} patients to share among {sites} sites.")
@@ -79,16 +88,45 @@ def at_random(
     order = random.permutation(len(families))
     chosen = np.empty(len(families), int)
     chosen[order] = np.arange(len(families)) % sites
+    if sizes is not None:
+        chosen[order] = _dealt(np.divide(sizes, max(sizes)), len(families))
+        if np.bincount(chosen, minlength=sites).min() == 0:
+            raise InputError(f"With {len(families)} patients, the smallest of these sites would have none.")
     if dirichlet is not None:
         values = _commonest(families, target)
         classes = np.array([str(labels_of({target: value or ""}).get(target, value)) for value in values])
-        for name in np.unique(classes):
-            members = order[classes[order] == name]
-            edges = np.cumsum(random.dirichlet([dirichlet] * sites))[:-1] * len(members)
-            chosen[members] = np.searchsorted(edges, np.arange(len(members)) + 0.5)
-        while (sizes := np.bincount(chosen, minlength=sites)).min() < min(at_least, len(families) // sites):
-            chosen[random.choice(np.flatnonzero(chosen == sizes.argmax()))] = sizes.argmin()
+        members = [order[classes[order] == name] for name in np.unique(classes)]
+        shares = np.array([random.dirichlet([dirichlet] * sites) for _ in members])
+        if sizes is not None:
+            shares = _with_margins(shares, np.array([len(each) for each in members]), np.bincount(chosen))
+        for own, own_shares in zip(members, shares, strict=True):
+            chosen[own] = _dealt(own_shares, len(own))
+        least = 1 if sizes is not None else min(at_least, len(families) // sites)
+        while (counts := np.bincount(chosen, minlength=sites)).min() < least:
+            chosen[random.choice(np.flatnonzero(chosen == counts.argmax()))] = counts.argmin()
     return [f"site{number + 1:0{len(str(sites))}}" for number in chosen]
+
+
+def falling_sizes(sites: int, ratio: float) -> list[float]:
+    """In equal steps of the logarithm, from a first site `ratio` times the size of the last."""
+    return [ratio ** (-number / (sites - 1)) for number in range(sites)]
+
+
+def _dealt(shares: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    return np.searchsorted(np.cumsum(shares / shares.sum())[:-1] * count, np.arange(count) + 0.5)
+
+
+def _with_margins(
+    shares: NDArray[np.float64], by_class: NDArray[np.intp], by_site: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """Iterative proportional fitting: it keeps the draw's odds ratios, and meets both sets of totals."""
+    table = np.maximum(shares, 1e-9)
+    for _ in range(10_000):
+        table *= by_site / table.sum(axis=0)
+        table *= (by_class / table.sum(axis=1))[:, None]
+        if np.abs(table.sum(axis=0) - by_site).max() < 0.1:
+            break
+    return table
 
 
 def write_sites(

@@ -97,8 +97,29 @@ def test_the_same_split_repeats_and_another_is_refused(thyrofed, tmp_path, featu
         ["--by", "centre"],
         ["--sites", 999],
         ["--sites", 2, "--dirichlet", 0],
+        ["--sites", 2, "--size-skew", 0.5],
+        ["--by", "size", "--size-skew", 2],
+        ["--sites", 3, "--sizes", "2,1"],
+        ["--sizes", "2,-1"],
+        ["--sizes", "1e9,1"],
     ],
 )
 def test_wrong_arguments(thyrofed, tmp_path, features, more):
     assert thyrofed("split", tmp_path / "site.yaml", "--out", tmp_path / "out", *more).status == 2
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("more", "sizes"),
+    [(["--sizes", "6,3,1"], [359, 180, 60]), (["--sites", 3, "--size-skew", 4], [342, 171, 86])],
+)
+def test_sizes_are_met_with_and_without_label_skew(thyrofed, tmp_path, features, more, sizes):
+    spread = []
+    for out, skew in (("even", []), ("skewed", ["--dirichlet", 0.1])):
+        assert thyrofed("split", tmp_path / "site.yaml", "--out", tmp_path / out, *more, *skew).status == 0
+        parts = cohorts(tmp_path / out, "features").values()
+        assert [len(part.patients) for part in parts] == pytest.approx(sizes, abs=1)
+        assert len({patient for part in parts for patient in part.patients}) == 599
+        shares = [sum(case.labels["malignant"] for case in part.cases) / len(part.cases) for part in parts]
+        spread.append(max(shares) - min(shares))
+    assert spread[0] < 0.2 < 0.5 < spread[1]
