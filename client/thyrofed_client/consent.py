@@ -34,6 +34,7 @@ def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
         summed: [_sentence(query.leaves) for query in queries if not query.alone],
         "What leaves under this site's name": [
             *own,
+            *([f"The `subgroups` are: {', '.join(study.subgroups)}."] if study.subgroups else []),
             "The number of training patients, the minimum count and, in a private study, the budget spent.",
         ],
         "Privacy": list(_privacy(study, site, trains)),

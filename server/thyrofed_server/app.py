@@ -25,7 +25,7 @@ from thyrofed_server.open_run import OpenRun
 from thyrofed_server.progress import Progress
 from thyrofed_server.receipts import Receipts
 from thyrofed_server.report import print_results, publish
-from thyrofed_server.results import PrivacyRecord, Results, SiteRecord, load_results
+from thyrofed_server.results import PrivacyRecord, Results, SiteRecord, installed_versions, load_results
 from thyrofed_server.shared_stages import SharedStages
 from thyrofed_server.waiting import Queue
 
@@ -98,6 +98,7 @@ class _Conductor:
         if "pooled" in study.compare and not job.pool:
             arms.note("The pooled arm is left out: it needs all data in one place, as only a simulation has.")
         self.journal.update(opened=run.opened)
+        arms.describe_cohorts()
         for number, rotation in enumerate(plan, 1):
             self.progress.show(model=(number, len(plan)))
             self.progress.begin("")
@@ -132,6 +133,8 @@ class _Conductor:
         study, sites = self.job.study, arms.run.opened
         return Results(
             study=study,
+            method=arms.system.summary,
+            versions=installed_versions(),
             unit=arms.system.unit,
             threshold_rule=arms.system.threshold_rule,
             synthetic=any(site.synthetic for site in sites.values()),

@@ -20,6 +20,7 @@ from pydantic import (
 
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked, parse_yaml, read_yaml
+from thyrofed.subgroups import checked_subgroups
 
 PLAN_KEYS = ("seeds", "sweep", "search")  # of a file that plans several runs
 SHORT_FORMS = {"strategy": "name", "model": "path"}  # the key that a bare value stands for
@@ -81,7 +82,9 @@ class Study(Strict):
     sites: Names = ()
     held_out: Names = ()
     compare: Annotated[tuple[Literal["local", "pooled"], ...], BeforeValidator(_as_list)] = ()
-    subgroups: Annotated[tuple[Column, ...], BeforeValidator(_as_list)] = ()
+    subgroups: Annotated[
+        tuple[Column, ...], BeforeValidator(_as_list), AfterValidator(checked_subgroups)
+    ] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @field_validator(*SHORT_FORMS, mode="before")
