@@ -10,7 +10,7 @@ from typing import Self
 
 from thyrofed import __version__
 from thyrofed.errors import InputError
-from thyrofed.evaluation.records import ALL, Assessment
+from thyrofed.evaluation.records import ALL, Assessment, Summarised, Summary
 from thyrofed.evaluation.summary import subgroups_over_sites, summaries
 from thyrofed.sections import Section
 from thyrofed.settings import Strict, checked
@@ -76,6 +76,13 @@ class Results(Assessment):
         own = [row for row in joined.subgroups if row.site != ALL]
         overall = {"summaries": tuple(summaries(joined)), "subgroups": (*subgroups_over_sites(own), *own)}
         return joined.model_copy(update=overall)
+
+    @property
+    def rotating(self) -> bool:
+        return len({row.held_out for row in self.evaluations}) > 1
+
+    def summary(self, figure: Summarised, arm: str = "federated") -> Summary | None:
+        return next((each for each in self.summaries if (each.arm, each.figure) == (arm, figure)), None)
 
     def validation_auc(self, held_out: str | None, arm: str = "federated") -> float | None:
         """Of the arm's final model, by which a sweep selects. A site alone has no `held_out`."""

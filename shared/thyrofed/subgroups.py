@@ -68,6 +68,12 @@ def range_names(cuts: Cuts) -> list[str]:
     return [f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} or more"]
 
 
+def level_order(name: str) -> tuple[bool, float, str]:
+    """Ranges and codes go by their first number, and words by the alphabet."""
+    number = number_in(name.partition(" ")[0])
+    return not name.startswith("under "), math.inf if number is None else number, name
+
+
 def rounded(value: float, spread: float) -> float:
     """To a power of ten under a third of the spread: an age in years, a size in tenths of a centimetre."""
     return round(value, -math.floor(math.log10(spread / 3))) if spread > 1e-9 else value

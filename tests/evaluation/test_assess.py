@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from tests.scored_sites import candidates, draw, federation, joined
+from tests.scored_sites import ReadScores, candidates, draw, federation, joined
 from thyrofed.errors import ThyrofedError
 from thyrofed.evaluation import QUERIES, evaluate
 
@@ -102,7 +102,7 @@ def test_a_lone_site_is_never_asked_for_a_sum():
 
 def test_neither_round_trips_nor_scoring_grow_with_the_candidates(monkeypatch):
     fed, scored = federation(three_sites(separations=[1.0] * 20)), []
-    score = type(fed._views["a", "test"].system).score
+    score = ReadScores.score
     monkeypatch.setattr(
         "tests.scored_sites.ReadScores.score", lambda *given: scored.append(1) or score(*given)
     )

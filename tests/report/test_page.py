@@ -57,7 +57,8 @@ def test_names_stay_text_and_nothing_is_fetched():
     assert f"Predicting “{HOSTILE}”" in page.text
     for tag, attributes in page.elements:
         assert tag not in ("script", "link", "img")
-        assert not {"src", "href"} & set(attributes)
+        assert "src" not in attributes
+        assert attributes.get("href", "#").startswith("#")
 
 
 def test_rounds_show_who_took_part():

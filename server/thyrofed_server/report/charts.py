@@ -3,16 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-from thyrofed.evaluation.records import Evaluation
-from thyrofed_server.report.trials import Trial
+from thyrofed.evaluation.records import Curves, Evaluation
+from thyrofed_server.report.trials import Center, Trial
 from thyrofed_server.results import Results, RoundRecord
 
 Point = tuple[float, float]
 
-INK, GREY = "#16242f", "#9aa7b1"
+INK, SLATE, GREY = "#16242f", "#566572", "#9aa7b1"
 # Okabe and Ito's colours, which people with the common colour blindnesses can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
@@ -21,6 +21,12 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 class Axis:
     label: str
     ticks: Sequence[float]
+    names: Sequence[str] = ()  # in place of the ticks' numbers
+
+    @property
+    def marks(self) -> list[tuple[float, str]]:
+        names = self.names or [f"{tick:zg}".replace("-", "−") for tick in self.ticks]
+        return list(zip(self.ticks, names, strict=True))
 
     def share(self, value: float) -> float:
         """How far along the axis the value lies, from 0 to 1."""
@@ -34,6 +40,8 @@ class Line:
     colour: str
     main: bool = False
     dots: Sequence[Point] = ()
+    dashed: bool = False
+    bars: Sequence[tuple[float, float, float]] = ()  # x, and the lowest and highest y
 
 
 @dataclass(frozen=True)
@@ -49,21 +57,15 @@ class Chart:
         return {line.label: line.colour for line in self.lines}
 
 
-def axis(label: str, values: Sequence[float], *, least_step: float = 1e-3) -> Axis:
-    """At most about six round ticks that take in all the values."""
+def axis(label: str, values: Sequence[float], *, least_step: float = 1e-3, most: int = 5) -> Axis:
+    """Round ticks that take in all the values, in about `most` steps or fewer."""
     low, high = min(values), max(values)
-    wanted = max((high - low) / 5, least_step, abs(high) / 1000)
+    wanted = max((high - low) / most, least_step, abs(high) / 1000)
     power = 10.0 ** math.floor(math.log10(wanted))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= wanted * 0.999)
     first = math.floor(low / step + 1e-9)
     last = max(math.ceil(high / step - 1e-9), first + 1)
     return Axis(label, [round(index * step, 9) for index in range(first, last + 1)])
-
-
-def forest_axis(rows: Sequence[Evaluation]) -> Axis:
-    """From chance, or the lowest interval, to 1."""
-    lowest = min([0.5, *(row.auc_ci[0] if row.auc_ci else row.auc for row in rows if row.auc is not None)])
-    return axis("AUC", [lowest, 1])
 
 
 def site_colours(results: Results) -> dict[str, str]:
@@ -72,34 +74,69 @@ def site_colours(results: Results) -> dict[str, str]:
     return dict(zip(names, COLOURS, strict=False)) if len(names) <= len(COLOURS) else {}
 
 
-def _line(
-    row: Evaluation, trial: Trial, colours: dict[str, str], points: Sequence[Point], dots: Sequence[Point]
-) -> Line:
-    if row is trial.rows[-1]:
-        return Line(trial.name_of(row), points, INK, main=True, dots=dots)
-    return Line(row.site if colours else "Each site", points, colours.get(row.site, GREY))
+@dataclass(frozen=True)
+class Series:
+    style: Line  # without points
+    row: Evaluation
+    curves: Curves
+
+    def line(self, points: Sequence[Point], dots: Sequence[Point]) -> Line:
+        return replace(self.style, points=points, dots=dots if self.style.main else ())
 
 
-def roc_chart(trial: Trial, colours: dict[str, str]) -> Chart | None:
+def _style(site: str, colours: dict[str, str]) -> Line:
+    return Line(site if colours else "Each site", (), colours.get(site, GREY))
+
+
+def of_trial(trial: Trial, colours: dict[str, str]) -> list[Series]:
+    *sites, last = trial.rows
+    styles = [*(_style(row.site, colours) for row in sites), Line(trial.name_of(last), (), INK, main=True)]
+    pairs = zip(styles, trial.rows, strict=True)
+    return [Series(style, row, trial.curves[row.site]) for style, row in pairs if row.site in trial.curves]
+
+
+def of_centers(centers: Sequence[Center], colours: dict[str, str]) -> list[Series]:
+    return [
+        Series(replace(_style(each.row.site, colours), main=bool(colours)), each.row, each.curves)
+        for each in centers
+    ]
+
+
+def roc_chart(series: Sequence[Series]) -> Chart | None:
     lines = [
-        _line(row, trial, colours, trial.curves[row.site].roc, [(1 - row.specificity, row.sensitivity)])
-        for row in trial.rows
-        if row.sensitivity is not None and row.specificity is not None
+        each.line(each.curves.roc, [(1 - each.row.specificity, each.row.sensitivity)])
+        for each in series
+        if each.row.sensitivity is not None and each.row.specificity is not None
         # Too few patients for two bins give the diagonal, whatever their AUC.
-        if len(trial.curves[row.site].roc) > 2 or row.auc == 0.5
+        if len(each.curves.roc) > 2 or each.row.auc == 0.5
     ]
     x, y = axis("1 − specificity", [0, 1]), axis("Sensitivity", [0, 1])
     return Chart("ROC curve", x, y, lines, diagonal=True) if lines else None
 
 
-def calibration_chart(trial: Trial, colours: dict[str, str]) -> Chart | None:
+def calibration_chart(series: Sequence[Series]) -> Chart | None:
     lines = []
-    for row in trial.rows:
-        if row.site in trial.curves:
-            points = [(each.predicted, each.observed) for each in trial.curves[row.site].calibration]
-            lines.append(_line(row, trial, colours, points, points))
+    for each in series:
+        points = [(part.predicted, part.observed) for part in each.curves.calibration]
+        lines.append(each.line(points, points))
     x, y = axis("Predicted probability", [0, 1]), axis("Share that was positive", [0, 1])
     return Chart("Calibration", x, y, lines, diagonal=True) if lines else None
+
+
+def decision_charts(centers: Sequence[Center]) -> list[Chart]:
+    found = []
+    for center in centers:
+        if points := center.curves.net_benefit:
+            share = (center.row.positives or 0) / center.row.cases
+            everyone = [(t, share - (1 - share) * t / (1 - t)) for t in (0, *(t for t, _ in points))]
+            lines = [
+                Line("Treat none", [(0, 0), (1, 0)], GREY),
+                Line("Treat all", everyone, COLOURS[1], dashed=True),
+                Line("Follow the model", points, INK, main=True),
+            ]
+            x, y = axis("Threshold probability", [0, 1]), axis("Net benefit", [-share / 20, share])
+            found.append(Chart(center.label, x, y, lines))
+    return found
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,56 @@
 """The result in a sentence, and the alarms that a reader must see before trusting it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from thyrofed.evaluation.records import ALL, Evaluation
 from thyrofed.evaluation.validation import FALLBACK_THRESHOLD
 from thyrofed_server.report.trials import Trial
-from thyrofed_server.report.wording import decimal, listed, p_value, percent, with_interval
+from thyrofed_server.report.wording import decimal, listed, p_value, percent, span, with_interval
 from thyrofed_server.results import Results
 
 NEARLY_CONSTANT = 0.05  # of each class gets the other answer
 POOLING_GAIN = 0.05  # of AUC, over that within sites
 SIGNIFICANT = 0.05
 FEW_BINS = 8
+SPELLED_OUT = 2  # alarms of one kind, where the rotations raise many
 
 
 def headline(results: Results, trials: Sequence[Trial]) -> list[str]:
     """The result, then what qualifies it."""
     external = [trial for trial in trials if trial.cohort == "external"]
     if len(external) > 1:
-        return _rotations(external)
+        return [*_rotations(external), *over_centers(results)]
     if not trials:
         return ["No model was evaluated."]
-    sentences = [_auc_sentence(trials[0], results.unit)]
+    sentences = [auc_sentence(trials[0], results)]
     row = trials[0].pooled
     if row.sensitivity is not None and row.specificity is not None:
         sentences.append(
             f"It flagged {percent(row.sensitivity)} of the {results.unit} labelled “{results.study.target}”, "
             f"and cleared {percent(row.specificity)} of the others."
         )
-    sentences += [_auc_sentence(trial, results.unit) for trial in trials[1:]]
+    sentences += [*over_centers(results), *(auc_sentence(trial, results) for trial in trials[1:])]
     if not external:
         sentences.append("No site was held out, so this does not show how it does at another hospital.")
     return sentences
 
 
-def _auc_sentence(trial: Trial, unit: str) -> str:
-    row, names = trial.pooled, [site.site for site in trial.sites] or trial.omitted
-    if trial.cohort == "external":
+def over_centers(results: Results) -> Iterator[str]:
+    if summary := results.summary("auc"):
+        yield (
+            f"By random effects over {summary.centers} held-out centers, the AUC is "
+            f"{with_interval(summary.estimate, summary.ci, '95% CI ')}, with I² {percent(summary.i_squared)}."
+        )
+        if summary.prediction:
+            yield f"At a new center, expect {span(summary.prediction)} (95% prediction interval)."
+
+
+def auc_sentence(trial: Trial, results: Results) -> str:
+    row, names, unit = trial.pooled, [site.site for site in trial.sites] or trial.omitted, results.unit
+    if trial.cohort == "external" and results.study.model and results.study.model.trained.keys() & set(names):
+        where = f"At {listed(names)}, on patients who took no part in training,"
+    elif trial.cohort == "external":
         where = f"At {listed(names)}, which took no part in training,"
     else:
         where = f"On test patients of {names[0] if len(names) == 1 else f'{len(names)} training sites'},"
@@ -65,12 +79,38 @@ def _rotations(external: Sequence[Trial]) -> list[str]:
 
 def alarms(results: Results, trials: Sequence[Trial]) -> list[str]:
     rotating = len({trial.held_out for trial in trials}) > 1
-    found = [
-        f"{alarm} (Model trained without {trial.held_out}.)" if rotating else alarm
-        for trial in trials
-        for alarm in _alarms(trial, results)
-    ]
+    by_kind: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials:
+        for kind, alarm in _alarms(trial, results):
+            by_kind[kind if kind == "threshold" else f"{kind} {trial.cohort}"][alarm].append(
+                str(trial.held_out)
+            )
+    found = []
+    for raised in by_kind.values():
+        found += (
+            _of_rotations(raised, len({trial.held_out for trial in trials})) if rotating else list(raised)
+        )
     return list(dict.fromkeys([*found, *results.notes]))
+
+
+def _of_rotations(raised: dict[str, list[str]], rotations: int) -> list[str]:
+    """Alarms of one kind, each with the rotations that raised it."""
+
+    def without(names: Sequence[str]) -> str:
+        names = list(dict.fromkeys(names))
+        if len(names) == rotations:
+            return "every rotation"
+        return (
+            f"{len(names)} of {rotations} rotations" if len(names) > 6 else f"trained without {listed(names)}"
+        )
+
+    texts = list(raised)
+    found = [f"{text} (Model: {without(raised[text])}.)" for text in texts[:SPELLED_OUT]]
+    if rest := [name for text in texts[SPELLED_OUT:] for name in raised[text]]:
+        found[-1] += (
+            f" There are {len(texts) - SPELLED_OUT} more like it, under each rotation ({without(rest)})."
+        )
+    return found
 
 
 def constant_answer(row: Evaluation) -> str | None:
@@ -82,41 +122,60 @@ def constant_answer(row: Evaluation) -> str | None:
     return "positive" if max(1 - row.sensitivity, row.specificity) <= NEARLY_CONSTANT else None
 
 
-def _alarms(trial: Trial, results: Results) -> Iterator[str]:
+def _alarms(trial: Trial, results: Results) -> Iterator[tuple[str, str]]:
+    """Each with its kind."""
     row, unit = trial.pooled, results.unit
     patients = "held-out patients" if trial.cohort == "external" else "test patients"
     for answer in ("positive", "negative"):
         if constant := [each.site for each in trial.rows if constant_answer(each) == answer]:
             where = "all sites together" if ALL in constant else listed(constant)
             yield (
-                f"Constant prediction: on the {patients} of {where}, the model calls all or nearly all "
-                f"{unit} {answer}. Its predictions are of no use there, whatever their accuracy."
+                "constant",
+                (
+                    f"Constant prediction: on the {patients} of {where}, the model calls all or nearly all "
+                    f"{unit} {answer}. Its predictions are of no use there, whatever their accuracy."
+                ),
             )
     if row.auc_ci and row.auc_ci[0] <= 0.5:
-        yield f"On {patients} the model is not shown to beat chance: its AUC may be 0.5 or less."
+        yield "chance", f"On {patients} the model is not shown to beat chance: its AUC may be 0.5 or less."
     if len(trial.sites) > 1 and row.auc is not None and len(trial.curves[ALL].roc) - 1 < FEW_BINS:
         yield (
-            f"The pooled AUC on {patients} is coarse. The sites' minimum counts allow only a few ranges of "
-            "scores, within which cases count as tied, and that tends to pull it towards 0.5."
+            "coarse",
+            (
+                f"The pooled AUC on {patients} is coarse. The sites' minimum counts allow only a few ranges of "
+                "scores, within which cases count as tied, and that tends to pull it towards 0.5."
+            ),
         )
     spread = trial.heterogeneity
     if spread and row.auc is not None and row.auc - spread.within_site_auc > POOLING_GAIN:
         yield (
-            f"The pooled AUC on {patients} ({decimal(row.auc)}) is well above the AUC within sites "
-            f"({decimal(spread.within_site_auc)}). The model gains from recognising the hospital, which is "
-            "no help to any one of them: read the sites' own figures."
+            "site",
+            (
+                f"The pooled AUC on {patients} ({decimal(row.auc)}) is well above the AUC within sites "
+                f"({decimal(spread.within_site_auc)}). The model gains from recognising the hospital, which is "
+                "no help to any one of them: read the sites' own figures."
+            ),
         )
     for contest in trial.at_home:
         test = contest.test
         if test.z is not None and test.p is not None and test.z < 0 and test.p < SIGNIFICANT:
             yield (
-                f"At {test.site}, the site's own model beat the federated one: AUC "
-                f"{decimal(contest.theirs.auc)} against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
+                "beaten",
+                (
+                    f"At {test.site}, the site's own model beat the federated one: AUC "
+                    f"{decimal(contest.theirs.auc)} against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
+                ),
             )
     if row.threshold == FALLBACK_THRESHOLD and not results.threshold_rule:
         yield (
-            f"The threshold is the default, {FALLBACK_THRESHOLD}. None could be chosen on validation "
-            "patients: they were too few, of one class, or ranked no better than by chance."
+            "threshold",
+            (
+                f"The threshold is the default, {FALLBACK_THRESHOLD}. None could be chosen on validation "
+                "patients: they were too few, of one class, or ranked no better than by chance."
+            ),
         )
     if trial.omitted:
-        yield f"No figures from {listed(trial.omitted)}: too few {patients} to answer, or not reachable."
+        yield (
+            "omitted",
+            f"No figures from {listed(trial.omitted)}: too few {patients} to answer, or not reachable.",
+        )

@@ -1,45 +1,80 @@
 """report.html: one file, with no script and nothing fetched from elsewhere."""
 
-from itertools import zip_longest
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from thyrofed.sections import Section
-from thyrofed_server.report import charts, findings, wording
-from thyrofed_server.report.trials import trials
+from thyrofed_server.progress import duration
+from thyrofed_server.report import (
+    charts,
+    cohorts,
+    findings,
+    forests,
+    gains,
+    methods,
+    model_card,
+    tables,
+    wording,
+)
+from thyrofed_server.report.trials import centers, trials
 from thyrofed_server.results import Results
 
+Shown = charts.Chart | forests.Forest | cohorts.Diagram | Section
 
-def render_page(results: Results) -> str:
-    environment = Environment(
-        loader=PackageLoader("thyrofed_server.report"),
+
+@dataclass(frozen=True)
+class Exhibit:
+    shown: Shown
+    name: str
+    folder: str
+
+
+@cache
+def environment(*packages: str) -> Environment:
+    """The report's templates, after those of other `packages`."""
+    found = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "thyrofed_server.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "say": wording,
-        "charts": charts,
-        "findings": findings,
-        "bar_lengths": _bar_lengths,
-        "zip_longest": zip_longest,
-    }
-    environment.filters |= {"percent": wording.percent, "signed": wording.signed}
+    modules = (charts, cohorts, findings, forests, gains, methods, model_card, tables)
+    found.globals |= {module.__name__.rpartition(".")[2]: module for module in modules} | {"say": wording}
+    found.filters |= {"percent": wording.percent, "duration": duration, "width_px": _width_px}
+    return found
+
+
+def render_page(results: Results, exhibits: list[Exhibit] | None = None) -> str:
+    """Adds each figure and table that it shows to `exhibits`."""
+
+    def keep(shown: Shown, prefix: str = "", folder: str = "") -> Shown:
+        if exhibits is not None:
+            exhibits.append(Exhibit(shown, f"{prefix} {shown.title}", folder))
+        return shown
+
     tried = trials(results)
-    return environment.get_template("report.html").render(
-        results=results,
-        trials=tried,
-        rotating=len({trial.held_out for trial in tried}) > 1,
-        colours=charts.site_colours(results),
-        settings=yaml.safe_dump(results.study.model_dump(mode="json"), sort_keys=False, allow_unicode=True),
+    return (
+        environment()
+        .get_template("report.html")
+        .render(
+            results=results,
+            trials=tried,
+            centers=centers(tried),
+            rotating=results.rotating,
+            colours=charts.site_colours(results),
+            keep=keep,
+            settings=yaml.safe_dump(
+                results.study.model_dump(mode="json"), sort_keys=False, allow_unicode=True
+            ),
+        )
     )
 
 
-def _bar_lengths(section: Section) -> list[float]:
-    """For each row, the size of its value in the `bars` column as a share of the largest."""
-    cells = [dict(zip(section.columns, row, strict=False)).get(section.bars or "") for row in section.rows]
-    sizes = [abs(cell) if isinstance(cell, int | float) else 0 for cell in cells]
-    largest = max(sizes, default=0) or 1
-    return [size / largest for size in sizes]
+def _width_px(text: str) -> float:
+    """Enough for it at 12 pixels, since nothing here can measure a font."""
+    return sum(13 if unicodedata.east_asian_width(c) in "WF" else 9.5 if c.isupper() else 6.8 for c in text)

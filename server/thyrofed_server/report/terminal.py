@@ -31,18 +31,20 @@ def print_results(results: Results) -> None:
         for trial in reversed(tried):
             console.print("", _trial_table(trial, results.unit))
     console.print()
-    console.print(_printable(findings.headline(results, tried)[0]), style="bold")
+    console.print(printable(findings.headline(results, tried)[0]), style="bold")
+    for sentence in findings.over_centers(results):
+        console.print(sentence)
     if results.privacy:
         most = max(record.epsilon for record in results.privacy)
         console.print(f"Differential privacy: epsilon at most {epsilon(most)}, for training patients only.")
     for alarm in findings.alarms(results, tried):
-        console.print(_printable(f"Warning: {alarm}"), style="yellow")
+        console.print(printable(f"Warning: {alarm}"), style="yellow")
     if results.synthetic:
         console.print(SYNTHETIC, style="yellow")
 
 
-def _table(title: str, unit: str) -> Table:
-    table = Table(
+def plain_table(title: str) -> Table:
+    return Table(
         title=title,
         title_justify="left",
         box=box.SIMPLE_HEAD,
@@ -50,8 +52,12 @@ def _table(title: str, unit: str) -> Table:
         pad_edge=False,
         collapse_padding=True,
     )
+
+
+def _table(title: str, unit: str) -> Table:
+    table = plain_table(title)
     table.add_column("Site", overflow="fold")
-    for header in (_printable(unit.capitalize()), "AUC (95% CI)", "Sens.", "Spec."):
+    for header in (printable(unit.capitalize()), "AUC (95% CI)", "Sens.", "Spec."):
         table.add_column(header, justify="right", no_wrap=True)
     return table
 
@@ -71,9 +77,9 @@ def _trial_table(trial: Trial, unit: str) -> Table:
 
 def _add(table: Table, name: str, row: Evaluation, *more: str, style: str = "") -> None:
     figures = with_interval(row.auc, row.auc_ci), percent(row.sensitivity), percent(row.specificity)
-    table.add_row(_printable(name), f"{row.cases:,}", *figures, *more, style=style)
+    table.add_row(printable(name), f"{row.cases:,}", *figures, *more, style=style)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Results may come from someone else, and control characters would command the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from thyrofed.evaluation.records import (
     ALL,
@@ -14,6 +16,8 @@ from thyrofed.evaluation.records import (
     Subject,
 )
 from thyrofed_server.results import Results
+
+_judged = attrgetter("arm", "model", "held_out", "cohort")
 
 
 @dataclass(frozen=True)
@@ -56,20 +60,41 @@ def trials(results: Results) -> list[Trial]:
     for row in results.evaluations:
         cohorts[row.held_out, row.cohort].append(row)
     found = [_trial(results, rows) for rows in cohorts.values()]
-    return sorted(found, key=lambda trial: trial.cohort != "external")
+    return sorted(
+        found, key=lambda trial: (trial.cohort != "external", numbers_in_order(trial.held_out or ""))
+    )
 
 
-def _numbers_in_order(row: Evaluation) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(9), row.site)
+@dataclass(frozen=True)
+class Center:
+    """One site's own figures for the study's model."""
+
+    label: str
+    row: Evaluation
+    curves: Curves
+
+
+def centers(tried: Sequence[Trial]) -> list[Center]:
+    """Each site once: as held out if it ever was, and else on its test patients."""
+    rotating = len({trial.held_out for trial in tried}) > 1
+    shown = [trial for trial in tried if trial.cohort == "external" or not rotating]
+    mixed = len({trial.cohort for trial in shown}) > 1
+    return [
+        Center(row.site + " (held out)" * (mixed and trial.cohort == "external"), row, trial.curves[row.site])
+        for trial in shown
+        for row in trial.sites
+    ]
+
+
+def numbers_in_order(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)
 
 
 def _trial(results: Results, rows: list[Evaluation]) -> Trial:
-    first = rows[0]
+    first, subject = rows[0], _judged(rows[0])
 
     def ours(record: Subject) -> bool:
-        return all(
-            getattr(record, key) == getattr(first, key) for key in ("arm", "model", "held_out", "cohort")
-        )
+        return _judged(record) == subject
 
     by_key = {(row.arm, row.model, row.site): row for row in rows}
     contests = [
@@ -82,7 +107,9 @@ def _trial(results: Results, rows: list[Evaluation]) -> Trial:
         held_out=first.held_out,
         cohort=first.cohort,
         pooled=by_key[first.arm, first.model, ALL],
-        sites=sorted((row for row in rows if ours(row) and row.site != ALL), key=_numbers_in_order),
+        sites=sorted(
+            (row for row in rows if ours(row) and row.site != ALL), key=lambda row: numbers_in_order(row.site)
+        ),
         omitted=[
             each.site
             for each in results.omissions

@@ -11,12 +11,12 @@ UNDEFINED = "undefined"
 SYNTHETIC = "Synthetic data. These figures show that the software works, and say nothing about patients."
 
 
-def decimal(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:z.3f}"
+def decimal(value: float | None, *, digits: int = 3, signs: bool = False) -> str:
+    return UNDEFINED if value is None else f"{value:{'+' * signs}z.{digits}f}".replace("-", "−")
 
 
 def signed(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:+z.3f}".replace("-", "−")
+    return decimal(value, signs=True)
 
 
 def percent(value: float | None) -> str:
@@ -35,8 +35,15 @@ def epsilon(value: float) -> str:
     return f"{math.ceil(round(value * 100, 6)) / 100:.2f}"
 
 
-def with_interval(value: float | None, interval: Interval | None, prefix: str = "") -> str:
-    return decimal(value) + (f" ({prefix}{interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+def span(interval: Interval, *, digits: int = 3, signs: bool = False) -> str:
+    return " to ".join(decimal(end, digits=digits, signs=signs) for end in interval)
+
+
+def with_interval(
+    value: float | None, interval: Interval | None, prefix: str = "", *, digits: int = 3, signs: bool = False
+) -> str:
+    around = f" ({prefix}{span(interval, digits=digits, signs=signs)})" if interval else ""
+    return decimal(value, digits=digits, signs=signs) + around
 
 
 def cell(value: Cell, column: Sequence[Cell] = ()) -> str:
@@ -49,17 +56,22 @@ def cell(value: Cell, column: Sequence[Cell] = ()) -> str:
     return UNDEFINED if value is None else f"{value:,}" if isinstance(value, int) else value
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def extent(numbers: Sequence[int]) -> str:
+    return " to ".join(map(str, sorted({min(numbers), max(numbers)})))
 
 
 def listed(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def arm_name(arm: str) -> str:
+    kind, _, site = arm.partition(":")
+    return {"federated": "Federated", "pooled": "Pooled data", "local": f"{site} alone"}.get(kind, arm)
+
+
 def model_name(row: Subject) -> str:
-    kind, _, site = row.arm.partition(":")
-    arm = {"federated": "Federated", "pooled": "Pooled data", "local": f"{site} alone"}.get(kind, row.arm)
-    return arm if row.model == "final" else row.model
+    return {"final": arm_name(row.arm), "start": "The model it started from"}.get(row.model, row.model)
