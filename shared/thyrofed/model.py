@@ -52,6 +52,10 @@ def save_model(model: Model, study: Study, folder: Path, trained: Lineage | None
 def load_model(folder: Path) -> tuple[Model, Study]:
     """Open a model's folder, or the folder of the run that holds it."""
     folder = _own_folder(folder)
+    if (folder / "plan.json").is_file():
+        raise InputError(
+            f"{folder} holds several runs. Give one under runs/: its report links to the chosen."
+        )
     if rotations := sorted([*folder.glob("without-*"), *folder.glob("model/without-*")]):
         raise InputError(
             f"{folder} has a model for each held-out center. Choose one, such as {rotations[0]}."

@@ -56,8 +56,8 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")] = False,
 ) -> None:
     """Count the site's cases, and show what a model will see and what was left out."""
+    from thyrofed.plan import first_study
     from thyrofed.service import logging_to
-    from thyrofed.study import load_study
     from thyrofed.systems import system_for
     from thyrofed_client.cohort import check_output
     from thyrofed_client.cohort.check import check_site
@@ -67,7 +67,7 @@ def check(
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out}: the page's name must end in .html.")
     site = load_site(site_file)
-    system = system_for(load_study(study)) if study else None
+    system = system_for(first_study(study)) if study else None
     if system and system.modality not in site.modalities:
         raise InputError(f"{study} needs {system.modality} data, and {site_file} names none.")
     with logging_to(logging.StreamHandler()):

@@ -22,6 +22,7 @@ def predict(
     from rich.console import Console
     from rich.progress import track
 
+    from thyrofed.library import prediction_columns
     from thyrofed.model import load_model
     from thyrofed.spreadsheet import write_csv
     from thyrofed.systems import system_for
@@ -39,8 +40,7 @@ def predict(
             track(scored, "Scoring", console=console, transient=True, disable=not console.is_terminal), 1
         )
     ]
-    own = dict.fromkeys(key for row in rows for key in row if key != "error")
-    write_csv(out, rows, ["input", "probability", "prediction", *own, "error"])
+    write_csv(out, rows, prediction_columns(rows))
     failed = [row for row in rows if row.get("error")]
     first = f"{failed[0]['input']}: {failed[0]['error']}" if failed else "The inputs hold no cases."
     # A row with an error and further columns is a finding, such as a scan that does not show the thyroid.
