@@ -1,5 +1,6 @@
 """A member that judges crops of the findings with a timm network: its head alone, or fine-tuned."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from thyrofed.cases import Case, Nodule, Scan
+from thyrofed.export import Graph, Port
 from thyrofed.federation import Weights
 from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.systems.classifier.crops import BORDER
@@ -29,6 +31,7 @@ SPECKLE_SCANS = 64
 SPECKLE_MM_PER_PX = 0.15
 
 # From a scan and a nodule to the pixels to cut from, and the width and height in them that the network sees.
+# As text, it says how it cuts.
 Cut = Callable[[Scan, Nodule], tuple[NDArray[np.uint8], tuple[float, float]]]
 
 
@@ -104,6 +107,26 @@ class CropMember(Member[ScanNetwork]):
                 np.average((own @ head).mean(1).double(), weights=[x.weight for _, x in findings_of(case)])
                 for case, own in zip(cases, self._features(weights, cases, memory), strict=True)
             ]
+        )
+
+    def graph(self, weights: Weights) -> Graph:
+        size = self.crops.size
+        return Graph(
+            self.name,
+            copy.deepcopy(self.network.load(weights)),
+            (torch.zeros(2, 1, size, size), torch.ones(2, 2)),
+            {
+                "images": Port(
+                    f"(n, 1, {size}, {size}), grey from 0 to 1, centred on a nodule. {self.crops.cut}"
+                ),
+                "radii": Port("(n, 2): the width and height of the nodule's box, as shares of the picture's"),
+            },
+            {
+                "logit": Port(
+                    "(n,). A case's is the weighted mean over its nodules, each as it is and mirrored. The "
+                    "metadata's `threshold` is for the combination of all the classifiers."
+                )
+            },
         )
 
     def _pictures(self, cases: Sequence[Case], memory: Memory) -> list["_Sized"]:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from thyrofed.cases import Case, patient_indices
 from thyrofed.errors import ThyrofedError
+from thyrofed.export import Graph
 from thyrofed.federation import Weights
 from thyrofed.query import SiteView, Update
 from thyrofed.systems.nodules.found import Findings
@@ -50,6 +51,10 @@ class Part(ABC, Generic[Module]):
     @abstractmethod
     def lesson(self, weights: Weights, cases: Sequence[Case], memory: Memory) -> Lesson:
         """Its loss is called with `network.module` loaded, and must not load it again."""
+
+    @abstractmethod
+    def graph(self, weights: Weights) -> Graph:
+        """For ONNX, with a copy of the module: the exporter moves it."""
 
     def groups(self) -> Groups:
         """What lies under the attribute `backbone` learns at `rate`, and all else at `head_rate`."""

@@ -27,6 +27,7 @@ from thyrofed.systems.nodules.settings import PrivateRounds, Training
 if TYPE_CHECKING:  # these bring torch
     from torch import nn
 
+    from thyrofed.export import Graph
     from thyrofed.systems.nodules.part import Finder, Member, Part
 
 PREDICTED_TOGETHER = 16
@@ -186,6 +187,10 @@ class NoduleSystem(System):
                 yield {"input": name} | (
                     {"error": scans} if isinstance(scans, str) else self._row(model, *next(scored))
                 )
+
+    def graphs(self, model: Model) -> list["Graph"]:
+        weights = self.fitting(model)
+        return [self._part(name).graph(weights) for name in (self.finder.name, *model.settings["members"])]
 
     def _row(self, model: Model, case: Case, probability: float) -> dict[str, Any]:
         from thyrofed.systems.nodules.overlay import overlay

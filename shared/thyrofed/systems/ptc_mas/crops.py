@@ -22,6 +22,14 @@ class CutBy:
     field: float  # Method III's side
     in_mm: bool  # or else in pixels
 
+    def __str__(self) -> str:
+        how = {
+            "I": "stretched to a square",
+            "II": "widened to a square",
+            "III": f"alone on a black square of {self.field:g} {'mm' if self.in_mm else 'pixels'}",
+        }
+        return f"Its box, made {1 + self.margin:g} times as wide and high, is {how[self.method]} and resized."
+
     def __call__(self, scan: Scan, nodule: Nodule) -> tuple[NDArray[np.uint8], tuple[float, float]]:
         near, far = np.reshape(nodule.box, (2, 2))
         width, height = extent = np.maximum(far - near, 1) * (1 + self.margin)

@@ -1,14 +1,16 @@
 """The detector as a part of the system: what it learns from, and which of its boxes become findings."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from thyrofed.cases import Case, Scan
+from thyrofed.export import Graph, Port
 from thyrofed.federation import Weights
 from thyrofed.networks.detector import Detector
 from thyrofed.systems.nodules.found import Finding, Findings
@@ -17,7 +19,7 @@ from thyrofed.systems.nodules.network import Network
 from thyrofed.systems.nodules.part import Finder, Lesson
 from thyrofed.systems.nodules.settings import Rounds, Training
 from thyrofed.systems.ptc_mas.anchors import ANCHORS, shares_of
-from thyrofed.systems.ptc_mas.boxes import detection_loss, merged
+from thyrofed.systems.ptc_mas.boxes import SAME_NODULE_IOU, VOTING_IOU, detection_loss, merged
 from thyrofed.systems.ptc_mas.mosaic import vary
 from thyrofed.systems.ptc_mas.settings import DetectorOptions
 from thyrofed.training.augment import GAIN, GAMMA
@@ -100,6 +102,29 @@ class NoduleDetector(Finder[Detector]):
             for case, own in zip(cases, self.detect(weights, cases, memory), strict=True)
         ]
 
+    def graph(self, weights: Weights) -> Graph:
+        size = self.options.size
+        return Graph(
+            self.name,
+            _Anchored(copy.deepcopy(self.network.load(weights)), _anchors(weights)),
+            (torch.zeros(2, 1, size, size),),
+            {
+                "images": Port(
+                    f"(n, 1, {size}, {size}), grey from 0 to 1: the scan area, stretched bilinearly"
+                )
+            },
+            {
+                "boxes": Port("(n, proposals, 4): x0, y0, x1, y1 as shares of the scan area"),
+                "confidences": Port(
+                    f"(n, proposals). Take the surest box, average it with those of IoU {VOTING_IOU} or more "
+                    f"by squared confidence, drop all of IoU {SAME_NODULE_IOU} or more, and repeat. Nodules "
+                    f"are those of at least {self.options.confidence} and {RIVAL_SHARE} of the surest. Each "
+                    "weighs its squared confidence in a classifier's logit, and the model's probability is "
+                    "the mean of the classifiers'."
+                ),
+            },
+        )
+
     def _findings(
         self, scan: Scan, boxes: NDArray[np.float32], confidences: NDArray[np.float32]
     ) -> tuple[Finding, ...]:
@@ -140,6 +165,19 @@ class NoduleDetector(Finder[Detector]):
         if self.training.fine_tune:
             return compute([case])[0]
         return memory.each(("maps", weights["detector.frozen"].digest, n), [case], compute)[0]
+
+
+class _Anchored(nn.Module):
+    anchors: Tensor
+
+    def __init__(self, detector: Detector, anchors: Tensor) -> None:
+        super().__init__()
+        self.detector = detector
+        self.register_buffer("anchors", anchors)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        proposals = self.detector(images, self.anchors)
+        return proposals.boxes.clamp(0, 1), proposals.logits.sigmoid()
 
 
 class _Maps(list[Tensor]):

@@ -113,7 +113,9 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
     else:
         finder = (
             {"rounds": 8, "batch_size": 8, "head_rate": 3e-3},
-            {"rounds": 100 if paper else 20, "batch_size": 16, "rate": 1e-3, "head_rate": 2e-3},
+            {"rounds": 100, "batch_size": 16, "rate": 1e-3, "head_rate": 2e-3}
+            if paper
+            else {"rounds": 20, "batch_size": 8, "rate": 3e-3, "head_rate": 1e-2},
         )
         voters = (
             {"rounds": 5, "epochs": 8, "batch_size": 64, "head_rate": 0.1},
