@@ -147,7 +147,7 @@ def against_pooled(title, results, figures, seconds):
     print(*(f"  {note}" for note in results["notes"]), sep="\n")
 
 
-def tcga(data, work):
+def tcga_sites(data, work):
     whole = write_site(
         work / "tcga.yaml",
         table=str(next((data / "tables" / "tcga_thca").glob("*.txt"))),
@@ -155,12 +155,16 @@ def tcga(data, work):
         columns={"patient": "bcr_patient_barcode", "lnm": "ajcc_nodes_pathologic_pn"},
         words={"lnm": {"N0": "no", "N1": "yes", "N1a": "yes", "N1b": "yes", "NX": None}},
     )
-    sites = split(whole, work / "centers", "--by", "tissue_source_site")
+    return split(whole, work / "centers", "--by", "tissue_source_site")
+
+
+def tcga(data, work):
+    sites = tcga_sites(data, work)
     against_pooled(f"TCGA-THCA, {len(sites)} centers", *simulate("tcga", sites, work / "run-tcga"))
 
 
-def heart(data, work):
-    sites = [
+def heart_sites(data, work):
+    return [
         write_site(
             work / "heart" / f"{table.name.split('.')[1]}.yaml",
             table=str(table),
@@ -170,7 +174,10 @@ def heart(data, work):
         )
         for table in sorted((data / "tables" / "uci_heart").glob("*.data"))
     ]
-    against_pooled("Heart, 4 hospitals", *simulate("heart", sites, work / "run-heart"))
+
+
+def heart(data, work):
+    against_pooled("Heart, 4 hospitals", *simulate("heart", heart_sites(data, work), work / "run-heart"))
 
 
 def main():
