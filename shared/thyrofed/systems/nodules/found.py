@@ -29,6 +29,14 @@ def surest(case: Case) -> tuple[Scan, Finding]:
     return max(findings_of(case), key=lambda pair: pair[1].confidence)
 
 
+def surest_only(case: Case) -> Case:
+    """Without the second and further findings of each scan."""
+    if all(len(scan.nodules) < 2 for scan in case.scans):
+        return case
+    scans = tuple(replace(scan, nodules=scan.nodules[:1]) for scan in case.scans)
+    return replace(case, digest=f"{case.digest}/surest", scans=scans)
+
+
 def never_empty(cases: Sequence[Case]) -> list[Case]:
     """For training: where nothing is found, the whole scan stands in.
 

@@ -16,7 +16,7 @@ from thyrofed.federation import Weights
 from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.systems.classifier.crops import BORDER
 from thyrofed.systems.classifier.speckle import speckle_scans
-from thyrofed.systems.nodules.found import findings_of
+from thyrofed.systems.nodules.found import findings_of, surest_only
 from thyrofed.systems.nodules.memory import Memory
 from thyrofed.systems.nodules.network import Network
 from thyrofed.systems.nodules.part import Lesson, Member
@@ -84,17 +84,11 @@ class CropMember(Member[ScanNetwork]):
 
     def lesson(self, weights: Weights, cases: Sequence[Case], memory: Memory) -> Lesson:
         labels = np.array([case.labels[self.target] for case in cases])
-        pixels, radii, owners, rows = [], [], [], []
-        for place, own in enumerate(self._pictures(cases, memory)):
-            firsts = [finding is scan.nodules[0] for scan, finding in findings_of(cases[place])]
-            pixels.append(own.pictures.pixels[firsts])
-            radii.append(own.pictures.radii[firsts])
-            owners += [place] * sum(firsts)
-            rows += firsts
-        pictures = Pictures(np.concatenate(pixels), np.concatenate(radii), np.array(owners), self.crops.size)
+        cases = [surest_only(case) for case in cases]
+        pictures = self._pictures(cases, memory)
         if self.training.fine_tune:
             return Lesson(pictures.cases, self.tuned_loss(pictures, labels))
-        features = torch.cat(self._features(weights, cases, memory))[torch.tensor(rows)]
+        features = torch.cat(list(self._features(weights, cases, memory)))
         return Lesson(pictures.cases, head_loss(self.network.module.head, features, pictures, labels))
 
     def tuned_loss(self, pictures: Pictures, labels: NDArray[np.bool_]) -> Loss[NDArray[np.intp]]:
@@ -129,20 +123,21 @@ class CropMember(Member[ScanNetwork]):
             },
         )
 
-    def _pictures(self, cases: Sequence[Case], memory: Memory) -> list["_Sized"]:
-        return memory.each(
+    def _pictures(self, cases: Sequence[Case], memory: Memory) -> Pictures:
+        kept = memory.each(
             self.crops, cases, lambda new: [_Sized(self.crops.of([findings_of(x)])) for x in new]
         )
+        own = [each.pictures for each in kept]
+        pixels, radii = np.concatenate([x.pixels for x in own]), np.concatenate([x.radii for x in own])
+        return Pictures(pixels, radii, np.repeat(np.arange(len(own)), list(map(len, own))), self.crops.size)
 
     def _features(self, weights: Weights, cases: Sequence[Case], memory: Memory) -> Sequence[Tensor]:
         """For each case, (findings, 2, features)."""
 
-        def compute(new: Sequence[Case]) -> Sequence[Tensor]:
-            own = [each.pictures for each in self._pictures(new, memory)]
-            counts = list(map(len, own))
-            pixels, radii = np.concatenate([x.pixels for x in own]), np.concatenate([x.radii for x in own])
-            pictures = Pictures(pixels, radii, np.repeat(np.arange(len(own)), counts), self.crops.size)
-            return features_of(self.network.load(weights), pictures).split(counts)
+        def compute(new: Sequence[Case]) -> list[Tensor]:
+            pictures = self._pictures(new, memory)
+            features = features_of(self.network.load(weights), pictures)
+            return list(features.split(np.bincount(pictures.cases).tolist()))
 
         if self.training.fine_tune:
             return compute(cases)
