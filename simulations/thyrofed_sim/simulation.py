@@ -6,6 +6,7 @@ from pathlib import Path
 from thyrofed.cases import Cohort, Modality
 from thyrofed.design import taking_part
 from thyrofed.errors import InputError
+from thyrofed.evaluation.columns import check_columns
 from thyrofed.federation import Stage
 from thyrofed.protocol import make_id
 from thyrofed.study import Study
@@ -45,6 +46,7 @@ class Simulator:
         with journal.opened():
             run, resuming = journal.manifest.run, bool(journal.manifest.opened)
             cohorts = self.cohorts(system)
+            check_subgroups(system.study, cohorts)
             for name in cohorts:
                 pin(self.sites[name], self.inputs(name, system.modality), run, resuming=resuming)
             simulated = SimulatedSites(self.sites, cohorts, system, run)
@@ -74,6 +76,10 @@ class Simulator:
         if (name, modality) not in self._cohorts:
             self._cohorts[name, modality] = load_cohort(self.sites[name], modality)
         return self._cohorts[name, modality]
+
+
+def check_subgroups(study: Study, cohorts: Mapping[str, Cohort]) -> None:
+    check_columns(study, (case for cohort in cohorts.values() for case in cohort.cases))
 
 
 def conduct(

@@ -79,8 +79,8 @@ def at_random(
 ) -> list[str]:
     """Equal shares; or each class shared out by a draw from Dirichlet(`dirichlet`), as in Hsu et al. 2019.
 
-    A site that the draw starves is topped up to `at_least` families, where there are enough. With `sizes`, the
-    sites have those proportions, and the draw skews their classes as far as that leaves room for.
+    A site that the draw starves is topped up to `at_least` families, where there are enough. With `sizes`,
+    the sites have those proportions, and the draw skews their classes as far as that leaves room for.
     """
     if sites > len(families):
         raise InputError(f"There are only {len(families)} patients to share among {sites} sites.")
