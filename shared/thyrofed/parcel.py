@@ -1,69 +1,87 @@
 """A Flower message as it travels. Sites and the coordinator share this use of Flower's private modules.
 
 Flower sends any content as a tree of objects, five or more, at two requests each. Small content goes inside
-the message instead, and saves them all. Large content takes Flower's way, in chunks of 5 MB, so that memory
-stays bounded and a broken upload goes on where it stopped.
+the message instead, and saves them all. Of large content, the one array's bytes go apart as Flower's chunks
+of 5 MB, so that no request is large and a broken upload goes on where it stopped. They are cut and joined
+here, because Flower's own way copies and hashes each byte several times, and again for each site.
 """
 
+import hashlib
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 
-from flwr.app import Message, RecordDict
-from flwr.app.message import remove_content_from_message
+from flwr.app import Array, Message
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as Envelope
 from flwr.proto.message_pb2 import ObjectTree
-from flwr.supercore.inflatable.inflatable_object import (
-    InflatableObject,
-    get_all_nested_objects,
-    get_object_tree,
-    iterate_object_tree,
-)
-from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 
 from thyrofed.errors import ThyrofedError
 from thyrofed.transport import MAX_MESSAGE_BYTES
 
 INLINE_BYTES = 2**19
-_MAX_OBJECTS = MAX_MESSAGE_BYTES // (5 * 2**20) + 8
+_CHUNK_BYTES = 5 * 2**20
+_MAX_CHUNKS = -(-MAX_MESSAGE_BYTES // _CHUNK_BYTES)
+_CHUNK_HEAD = re.compile(rb"ArrayChunk  \d+\0(\d{4})")
 
 
 class Parcel:
-    def __init__(self, message: Message) -> None:
-        records = message.content.array_records.values() if message.has_content() else ()
-        size_bytes = sum(len(array.data) for record in records for array in record.values())
+    def __init__(self, message: Message, previous: "Parcel | None" = None) -> None:
+        """If `previous` holds the same bytes for another site, they are not hashed again."""
+        arrays = _arrays(message)
+        size_bytes = sum(len(array.data) for array in arrays)
         if size_bytes > MAX_MESSAGE_BYTES:
             raise ThyrofedError(
                 f"A message of {size_bytes >> 20} MB is over the limit of {MAX_MESSAGE_BYTES >> 20} MB. "
                 "The study needs a smaller network."
             )
-        self.tree = ObjectTree(object_id=secrets.token_hex(32))
-        self._objects: dict[str, InflatableObject] = {}
+        self._data = b""
         if size_bytes > INLINE_BYTES:
-            self._objects = get_all_nested_objects(message.content)
-            self.tree.children.append(get_object_tree(message.content))
-            message = remove_content_from_message(message)
-        self.envelope = message_to_proto(message)
+            [array] = arrays
+            self._data, array.data = array.data, b""
+            self.envelope = message_to_proto(message)
+            array.data = self._data
+        else:
+            self.envelope = message_to_proto(message)
+        self._chunks: dict[str, tuple[bytes, memoryview]] = (
+            previous._chunks if previous and previous._data is self._data else dict(_cut(self._data))
+        )
+        children = [ObjectTree(object_id=object_id) for object_id in self._chunks]
+        self.tree = ObjectTree(object_id=secrets.token_hex(32), children=children)
         self.envelope.metadata.message_id = self.tree.object_id
 
     def objects(self, wanted: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for object_id in wanted:
-            if object_id in self._objects:
-                yield object_id, self._objects[object_id].deflate()
+            if object_id in self._chunks:
+                yield object_id, b"".join(self._chunks[object_id])
+
+
+def _arrays(message: Message) -> list[Array]:
+    records = message.content.array_records.values() if message.has_content() else ()
+    return [array for record in records for array in record.values()]
+
+
+def _cut(data: bytes) -> Iterator[tuple[str, tuple[bytes, memoryview]]]:
+    """Flower knows an object by its hash. Each chunk begins with its number, so that no two are the same."""
+    for number, start in enumerate(range(0, len(data), _CHUNK_BYTES)):
+        body = memoryview(data)[start : start + _CHUNK_BYTES]
+        head = b"ArrayChunk  %d\0%04d" % (4 + len(body), number)
+        content = hashlib.sha256(head)
+        content.update(body)
+        yield content.hexdigest(), (head, body)
 
 
 def content_ids(tree: ObjectTree) -> list[str]:
     """The objects that travel apart from the envelope."""
-    return [node.object_id for child in tree.children for node in iterate_object_tree(child)]
+    return [child.object_id for child in tree.children]
 
 
 def is_well_formed(envelope: Envelope, tree: ObjectTree) -> bool:
-    ids = [tree.object_id, *content_ids(tree)]
     return (
         envelope.metadata.message_id == tree.object_id
-        and len(ids) <= _MAX_OBJECTS
-        and all(re.fullmatch("[0-9a-f]{64}", each) for each in ids)
+        and len(tree.children) <= _MAX_CHUNKS
+        and not any(child.children for child in tree.children)
+        and all(re.fullmatch("[0-9a-f]{64}", each) for each in (tree.object_id, *content_ids(tree)))
     )
 
 
@@ -75,12 +93,12 @@ def unpack(envelope: Envelope, tree: ObjectTree, fetch: Callable[[str], bytes]) 
         empty = Envelope(metadata=envelope.metadata)
         empty.content.SetInParent()
         message = message_from_proto(empty)
-    if tree.children and message.has_content() and is_well_formed(envelope, tree):
-        objects = {object_id: fetch(object_id) for object_id in content_ids(tree)}
-        try:
-            content = inflate_object_from_contents(tree.children[0].object_id, objects)
-        except (LookupError, TypeError, ValueError):
-            return message
-        if isinstance(content, RecordDict):
-            message.content = content
+    arrays, bodies = _arrays(message), []
+    if tree.children and len(arrays) == 1 and is_well_formed(envelope, tree):
+        for number, chunk in enumerate(map(fetch, content_ids(tree))):
+            head = _CHUNK_HEAD.match(chunk)
+            if head is None or int(head[1]) != number:
+                return message
+            bodies.append(memoryview(chunk)[head.end() :])
+        arrays[0].data = b"".join(bodies)
     return message

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from thyrofed.blobs import Blob
 from thyrofed.revision import Change, Revision
+from thyrofed.tensors import Pieces, pieces_of
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -27,6 +28,10 @@ class MissingBlob(Exception):
 
 
 def pack(record: BaseModel, held: Container[str] = ()) -> bytes:
+    return b"".join(pieces(record, held))
+
+
+def pieces(record: BaseModel, held: Container[str] = ()) -> Pieces:
     """Arrays that the receiver is known to hold are left out, and their revisions travel as changes."""
     blobs: dict[str, Blob] = {}
     fields = record.model_dump(mode="json", context=blobs)
@@ -43,7 +48,7 @@ def pack(record: BaseModel, held: Container[str] = ()) -> bytes:
     header = json.dumps(
         {"kind": type(record).__name__, "blobs": list(blobs), "bases": bases, "fields": fields}
     )
-    return safetensors.numpy.save(arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
+    return pieces_of(arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
 
 
 def unpack(payload: bytes, kinds: Iterable[type[Record]], *, share: bool = False) -> Record:

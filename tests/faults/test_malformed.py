@@ -44,8 +44,8 @@ def test_real_processes_outlast_malformed_messages_from_each_other(rig):
             fleet = Fleet(connection, membership.key)
             fleet.activate()
             sent = grid.push_messages([message(b"question", node)])
-            parcel = Parcel(Message(message(bytes(2**20), 1).content, reply_to=until(fleet.receive)))
-            parcel.tree.children[0].CopyFrom(parcel.tree.children[0].children[0])  # not a whole content
+            parcel = Parcel(Message(message(bytes(6 * 2**20), 1).content, reply_to=until(fleet.receive)))
+            del parcel.tree.children[0]  # its first chunk
             fleet.send(parcel)
         assert [wire.payload_of(reply) for reply in until(lambda: grid.pull_messages(sent))] == [b""]
     rig.start_site("a")

@@ -61,7 +61,11 @@ class LinkGrid(BaseGrid):
 
         A message for a site that has never been online is dropped; pulling it gives an error reply.
         """
-        return [self._push(Parcel(message)) for message in messages]
+        pushed, parcel = [], None
+        for message in messages:
+            parcel = Parcel(message, parcel)
+            pushed.append(self._push(parcel))
+        return pushed
 
     def _push(self, parcel: Parcel) -> str:
         push = flower.PushAppMessagesRequest(

@@ -12,6 +12,7 @@ from thyrofed.settings import Strict
 Words = list[NDArray[Any]]
 
 STATISTIC_STEP = 2.0**-24
+PIECE = 2**15  # values that are worked on at a time, so that they stay in the processor's cache
 WIDENING = 4096  # of the 16 further bits of a repeated sum, 12 go to range and 4 to precision
 
 
@@ -36,7 +37,9 @@ class Scale(Strict):
     @classmethod
     def around(cls, expected: NDArray[np.float32], lengths: Sequence[int], sites: int) -> Self:
         """For a total of about the size of `expected`, with room for one site to give most of it."""
-        peaks = np.maximum.reduceat(np.abs(expected), np.cumsum([0, *lengths[:-1]])).astype(float)
+        starts = np.cumsum([0, *lengths[:-1]])
+        highs, lows = np.maximum.reduceat(expected, starts), np.minimum.reduceat(expected, starts)
+        peaks = np.maximum(highs, -lows).astype(float)
         # A short run, such as one bias, can be near zero by chance and large in the next round.
         peaks = np.maximum(peaks, max(np.median(peaks), 1e-12))
         limits = peaks * max(16, 4 * sites)
@@ -48,7 +51,8 @@ class Scale(Strict):
 
     def _runs(self) -> Iterator[tuple[slice, float]]:
         for end, length, limit in zip(np.cumsum(self.lengths), self.lengths, self.limits, strict=True):
-            yield slice(end - length, end), limit / 2 ** (self.bits - 1)
+            for start in range(end - length, end, PIECE):
+                yield slice(start, min(start + PIECE, end)), limit / 2 ** (self.bits - 1)
 
     def encode(self, change: NDArray[np.float32], weight: float, loss: float, sites: int) -> Words:
         """The weighted change, then a tally of weight, weighted loss and an overflow flag.
@@ -60,11 +64,12 @@ class Scale(Strict):
             raise ValueError("the update has the wrong length")
         words, peak = np.empty(len(change), f"int{self.bits}"), 0.0
         for run, step in self._runs():
-            steps = np.rint(change[run] * np.float64(weight / step))
+            steps = change[run] * np.float64(weight / step)
+            np.rint(steps, out=steps)
             peak = np.maximum(peak, np.maximum(steps.max(), -steps.min()))
             if not peak < 2.0**63:  # also if it is not a number
                 raise OverflowError
-            words[run] = steps.astype(np.int64)
+            words[run] = steps.astype(np.int32 if peak < 2**31 else np.int64)  # the narrower is faster
         overflowed = peak >= 2 ** (self.bits - 1) // sites
         return [words.view(f"uint{self.bits}"), encode_statistics([weight, weight * loss, overflowed], sites)]
 
@@ -80,7 +85,8 @@ class Scale(Strict):
             raise ValueError("its weight is not positive")
         if overflows:
             return None
-        change = total[0].view(f"int{self.bits}").astype(np.float32)
+        words, change = total[0].view(f"int{self.bits}"), np.empty(len(total[0]), np.float32)
         for run, step in self._runs():
+            change[run] = words[run]
             change[run] *= step
         return change, float(weight), float(weighted_loss / weight)
