@@ -1,17 +1,17 @@
 """Sites whose cases carry their own scores, so that evaluation can be tested without training anything."""
 
-from types import SimpleNamespace
-
 import numpy as np
 
 from tests.plain_federation import PlainFederation
 from thyrofed.cases import Case
 from thyrofed.evaluation import Candidate
 from thyrofed.model import Model
+from thyrofed.study import Study
 
 
 class ReadScores:
-    study = SimpleNamespace(target="malignant")
+    def __init__(self, subgroups=()):
+        self.study = Study(name="scored", subgroups=subgroups)
 
     def usable(self, case):
         return True
@@ -40,16 +40,23 @@ def draw(rng, patients, *, images=1, prevalence=0.4, separations=(1.5, 1.0), shi
     return 1 / (1 + np.exp(-logits)), labels, patient
 
 
-def federation(sites, split="test", min_patients=5):
-    """`sites` maps names to what `draw` gives."""
+def federation(sites, split="test", min_patients=5, cells=None, subgroups=()):
+    """`sites` maps names to what `draw` gives. `cells(site, patient)` gives further columns, or the split."""
+
+    def case(name, row, label, patient):
+        values = {str(k): repr(score) for k, score in enumerate(row)} | (
+            cells(name, int(patient)) if cells else {}
+        )
+        filled = {column: str(cell) for column, cell in values.items() if cell != ""}
+        return Case("", f"p{patient}", values.get("split", split), {"malignant": label}, filled)
+
     cases = {
         name: [
-            Case("", f"p{patient}", split, {"malignant": label}, {str(k): repr(s) for k, s in enumerate(row)})
-            for row, label, patient in zip(np.transpose(scores).tolist(), labels, patients, strict=True)
+            case(name, *each) for each in zip(np.transpose(scores).tolist(), labels, patients, strict=True)
         ]
         for name, (scores, labels, patients) in sites.items()
     }
-    return PlainFederation(ReadScores(), cases, min_patients)
+    return PlainFederation(ReadScores(subgroups), cases, min_patients)
 
 
 def joined(sites):

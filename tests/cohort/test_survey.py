@@ -24,6 +24,7 @@ def test_a_bad_file_is_reported_and_its_patient_still_counts(tmp_path):
     survey = take_survey(site, "ultrasound")
     assert (list(causes(survey)), len(survey.cases)) == (["3.png", "4.png"], 18)
     assert survey.cohort.patients == whole.patients
+    assert (whole.excluded, survey.cohort.excluded) == ((), (("p3", "unreadable"), ("p4", "unreadable")))
 
 
 @pytest.mark.parametrize("order", [("features", "ultrasound"), ("ultrasound", "features")])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.scored_sites import draw, federation, model
-from thyrofed.evaluation import Candidate, evaluate
+from thyrofed.evaluation import Candidate, evaluate, record_model, take_census
 from thyrofed.study import Study
 from thyrofed_server.results import Results, RoundRecord, SiteRecord
 
@@ -50,4 +50,42 @@ def sample(sites=("bogota", "lagos", "oslo"), held_out=(), how=None, threshold=0
         study=Study(name="sample", compare=("local", "pooled"), **study or {}),
         sites=[SiteRecord(name=name, declared_patients=400, held_out=name in held_out) for name in sites],
         **fields,
+    ).with_assessments(assessments)
+
+
+def in_full(count, held_out, **study):
+    """With a census, subgroups and every site's own model. Site k's model gives the scores in column k."""
+    rng, names = np.random.default_rng(0), [f"center-{number + 1}" for number in range(count)]
+    data = {}
+    for name in names:
+        ease = rng.uniform(1.2, 2.4)
+        separations = (*rng.uniform(0.5, ease, count), ease, ease + 0.05)
+        how = {"prevalence": rng.uniform(0.2, 0.6), "shift": rng.normal(0, 0.4), "separations": separations}
+        data[name] = draw(rng, int(rng.integers(100, 300)), images=2, **how)
+
+    def cells(site, patient):
+        split = ("train", "train", "validation", "test")[patient % 4]
+        scanner = "" if patient == 1 else ("GE", "Canon", "Philips")[(patient % 7 + len(site)) % 3]
+        return {"split": split, "scanner": scanner, "size": 0.5 + patient * 7 % 31 / 10}
+
+    def of(sites):
+        return federation({name: data[name] for name in sites}, cells=cells, subgroups=study.subgroups)
+
+    keys = {"compare": ("local", "pooled"), "subgroups": ("scanner", "size"), "held_out": held_out} | study
+    study = Study(name="sample", **keys)
+    census = take_census(of(names), study)
+    assessments = [census.assessment]
+    for out in names if held_out == "each" else [held_out]:
+        training = [name for name in names if name != out]
+        columns = {"federated": count, "pooled": count + 1} | {f"local:{n}": names.index(n) for n in training}
+        models = [Candidate(arm, "final", model(column, 0.45)) for arm, column in columns.items()]
+        cuts = None if held_out == "each" else census.cuts
+        assessments += [
+            record_model(of(training), models[0].model, arm="federated", held_out=out),
+            evaluate(of(training), models, cohort="internal", held_out=out, cuts=cuts),
+            evaluate(of([out]), models, cohort="external", held_out=out, cuts=census.cuts),
+        ]
+    sites = [SiteRecord(name=n, declared_patients=of([n]).sites[n], held_out=n == held_out) for n in names]
+    return Results(
+        study=study, sites=sites, unit="images", synthetic=True, simulated=True, seconds=42
     ).with_assessments(assessments)

@@ -1,11 +1,12 @@
 """Figures as SVG and tables as CSV, for a paper."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from thyrofed.files import write_atomically
-from thyrofed.sections import Section
+from thyrofed.sections import Cell, Section
 from thyrofed.settings import Strict
 from thyrofed.spreadsheet import write_csv
 from thyrofed_server.report.charts import Chart
@@ -25,10 +26,11 @@ def write_figure(path: Path, figure: Chart | Forest | Diagram, *, synthetic: boo
 
 
 def write_table(path: Path, table: Section | Forest) -> None:
+    rows: Sequence[Sequence[Cell]]
     if isinstance(table, Forest):
-        headers, rows = table.headers, [list(table.texts(row)) for row in table.rows]
+        headers, rows = table.headers, [table.texts(row) for row in table.rows]
     else:
-        headers, rows = list(table.columns), [list(row) for row in table.rows]
+        headers, rows = list(table.columns), table.rows
     keys = [name + " " * headers[:index].count(name) for index, name in enumerate(headers)]
     write_csv(path, (dict(zip(keys, row, strict=False)) for row in rows), keys)
 
@@ -46,9 +48,11 @@ def flat_row(record: Strict) -> dict[str, object]:
 
 def write_exhibits(results: Results, exhibits: Iterable[Exhibit], folder: Path) -> None:
     """All that the page shows, as it shows it, and the records behind it in full precision."""
-    for name, shown in _named(exhibits):
+    for name, exhibit in _named(exhibits):
+        shown = exhibit.shown
         if not isinstance(shown, Section):
-            write_figure(folder / "figures" / f"{name}.svg", shown, synthetic=results.synthetic)
+            titled = replace(shown, title=", ".join(filter(None, (exhibit.name, exhibit.folder))))
+            write_figure(folder / "figures" / f"{name}.svg", titled, synthetic=results.synthetic)
         if isinstance(shown, Section | Forest):
             write_table(folder / "tables" / f"{name}.csv", shown)
     for name in ("comparisons", "summaries", "subgroups", "models", "traits", "privacy"):
@@ -57,18 +61,16 @@ def write_exhibits(results: Results, exhibits: Iterable[Exhibit], folder: Path) 
             write_csv(folder / "tables" / "records" / f"{name}.csv", rows)
 
 
-def _named(exhibits: Iterable[Exhibit]) -> Iterator[tuple[str, Chart | Forest | Diagram | Section]]:
-    taken = set()
+def _named(exhibits: Iterable[Exhibit]) -> Iterator[tuple[str, Exhibit]]:
+    taken: set[str] = set()
     for exhibit in exhibits:
         stem = name = "/".join(map(_slug, filter(None, (exhibit.folder, exhibit.name))))
         while name in taken:
             name = f"{stem}-{len(taken)}"
         taken.add(name)
-        yield name, exhibit.shown
+        yield name, exhibit
 
 
 def _slug(title: str) -> str:
-    return (
-        re.sub(r"\W+", "-", title.lower().replace("'", "")).encode()[:120].decode(errors="ignore").strip("-")
-        or "x"
-    )
+    words = re.sub(r"\W+", "-", title.lower().replace("'", ""))
+    return words.encode()[:120].decode(errors="ignore").strip("-") or "table"

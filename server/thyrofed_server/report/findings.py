@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from thyrofed.evaluation.records import ALL, Evaluation
 from thyrofed.evaluation.validation import FALLBACK_THRESHOLD
@@ -78,38 +79,33 @@ def _rotations(external: Sequence[Trial]) -> list[str]:
 
 
 def alarms(results: Results, trials: Sequence[Trial]) -> list[str]:
-    rotating = len({trial.held_out for trial in trials}) > 1
-    by_kind: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
-        for kind, alarm in _alarms(trial, results):
-            by_kind[kind if kind == "threshold" else f"{kind} {trial.cohort}"][alarm].append(
-                str(trial.held_out)
-            )
-    found = []
-    for raised in by_kind.values():
-        found += (
-            _of_rotations(raised, len({trial.held_out for trial in trials})) if rotating else list(raised)
-        )
+    found, rotations = [], len({trial.held_out for trial in trials})
+    for cohort, check in product(("external", "internal"), _CHECKS):
+        raised = defaultdict(list)
+        for trial in (trial for trial in trials if trial.cohort == cohort):
+            for alarm in check(trial, results):
+                raised[alarm].append(str(trial.held_out))
+        found += _of_rotations(raised, rotations) if rotations > 1 else list(raised)
     return list(dict.fromkeys([*found, *results.notes]))
 
 
 def _of_rotations(raised: dict[str, list[str]], rotations: int) -> list[str]:
     """Alarms of one kind, each with the rotations that raised it."""
 
-    def without(names: Sequence[str]) -> str:
+    def where(names: Sequence[str]) -> str:
         names = list(dict.fromkeys(names))
         if len(names) == rotations:
-            return "every rotation"
+            return "in every rotation"
         return (
-            f"{len(names)} of {rotations} rotations" if len(names) > 6 else f"trained without {listed(names)}"
+            f"in {len(names)} of {rotations} rotations"
+            if len(names) > 6
+            else f"when trained without {listed(names)}"
         )
 
     texts = list(raised)
-    found = [f"{text} (Model: {without(raised[text])}.)" for text in texts[:SPELLED_OUT]]
+    found = [f"{text} (Seen {where(raised[text])}.)" for text in texts[:SPELLED_OUT]]
     if rest := [name for text in texts[SPELLED_OUT:] for name in raised[text]]:
-        found[-1] += (
-            f" There are {len(texts) - SPELLED_OUT} more like it, under each rotation ({without(rest)})."
-        )
+        found[-1] += f" The rotations below have {len(texts) - SPELLED_OUT} more like it, {where(rest)}."
     return found
 
 
@@ -122,60 +118,66 @@ def constant_answer(row: Evaluation) -> str | None:
     return "positive" if max(1 - row.sensitivity, row.specificity) <= NEARLY_CONSTANT else None
 
 
-def _alarms(trial: Trial, results: Results) -> Iterator[tuple[str, str]]:
-    """Each with its kind."""
-    row, unit = trial.pooled, results.unit
-    patients = "held-out patients" if trial.cohort == "external" else "test patients"
+def _patients(trial: Trial) -> str:
+    return "held-out patients" if trial.cohort == "external" else "test patients"
+
+
+def _constant(trial: Trial, results: Results) -> Iterator[str]:
     for answer in ("positive", "negative"):
         if constant := [each.site for each in trial.rows if constant_answer(each) == answer]:
             where = "all sites together" if ALL in constant else listed(constant)
             yield (
-                "constant",
-                (
-                    f"Constant prediction: on the {patients} of {where}, the model calls all or nearly all "
-                    f"{unit} {answer}. Its predictions are of no use there, whatever their accuracy."
-                ),
+                f"Constant prediction: on the {_patients(trial)} of {where}, the model calls all or nearly "
+                f"all {results.unit} {answer}. Its predictions are of no use there, whatever their accuracy."
             )
-    if row.auc_ci and row.auc_ci[0] <= 0.5:
-        yield "chance", f"On {patients} the model is not shown to beat chance: its AUC may be 0.5 or less."
-    if len(trial.sites) > 1 and row.auc is not None and len(trial.curves[ALL].roc) - 1 < FEW_BINS:
+
+
+def _chance(trial: Trial, results: Results) -> Iterator[str]:
+    if trial.pooled.auc_ci and trial.pooled.auc_ci[0] <= 0.5:
+        yield f"On {_patients(trial)} the model is not shown to beat chance: its AUC may be 0.5 or less."
+
+
+def _coarse(trial: Trial, results: Results) -> Iterator[str]:
+    if len(trial.sites) > 1 and trial.pooled.auc is not None and len(trial.curves[ALL].roc) - 1 < FEW_BINS:
         yield (
-            "coarse",
-            (
-                f"The pooled AUC on {patients} is coarse. The sites' minimum counts allow only a few ranges of "
-                "scores, within which cases count as tied, and that tends to pull it towards 0.5."
-            ),
+            f"The pooled AUC on {_patients(trial)} is coarse. The sites' minimum counts allow only a few "
+            "ranges of scores, within which cases count as tied, and that tends to pull it towards 0.5."
         )
-    spread = trial.heterogeneity
-    if spread and row.auc is not None and row.auc - spread.within_site_auc > POOLING_GAIN:
+
+
+def _recognises_the_site(trial: Trial, results: Results) -> Iterator[str]:
+    auc, spread = trial.pooled.auc, trial.heterogeneity
+    if spread and auc is not None and auc - spread.within_site_auc > POOLING_GAIN:
+        mostly = auc - spread.within_site_auc > spread.within_site_auc - 0.5
         yield (
-            "site",
-            (
-                f"The pooled AUC on {patients} ({decimal(row.auc)}) is well above the AUC within sites "
-                f"({decimal(spread.within_site_auc)}). The model gains from recognising the hospital, which is "
-                "no help to any one of them: read the sites' own figures."
-            ),
+            f"The pooled AUC on {_patients(trial)} ({decimal(auc)}) is well above the AUC within sites "
+            f"({decimal(spread.within_site_auc)}). The model gains {'mostly ' * mostly}from recognising the "
+            "hospital, which is no help to any one of them: read the sites' own figures."
         )
+
+
+def _beaten_at_home(trial: Trial, results: Results) -> Iterator[str]:
     for contest in trial.at_home:
         test = contest.test
         if test.z is not None and test.p is not None and test.z < 0 and test.p < SIGNIFICANT:
             yield (
-                "beaten",
-                (
-                    f"At {test.site}, the site's own model beat the federated one: AUC "
-                    f"{decimal(contest.theirs.auc)} against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
-                ),
+                f"At {test.site}, the site's own model beat the federated one: AUC "
+                f"{decimal(contest.theirs.auc)} against {decimal(contest.ours.auc)} (p {p_value(test.p)})."
             )
-    if row.threshold == FALLBACK_THRESHOLD and not results.threshold_rule:
+
+
+def _default_threshold(trial: Trial, results: Results) -> Iterator[str]:
+    if trial.pooled.threshold == FALLBACK_THRESHOLD and not results.threshold_rule:
         yield (
-            "threshold",
-            (
-                f"The threshold is the default, {FALLBACK_THRESHOLD}. None could be chosen on validation "
-                "patients: they were too few, of one class, or ranked no better than by chance."
-            ),
+            f"The threshold is the default, {FALLBACK_THRESHOLD}. None could be chosen on validation "
+            "patients: they were too few, of one class, or ranked no better than by chance."
         )
+
+
+def _silent(trial: Trial, results: Results) -> Iterator[str]:
     if trial.omitted:
-        yield (
-            "omitted",
-            f"No figures from {listed(trial.omitted)}: too few {patients} to answer, or not reachable.",
-        )
+        sites = listed(trial.omitted)
+        yield f"No figures from {sites}: too few {_patients(trial)} to answer, or not reachable."
+
+
+_CHECKS = (_constant, _chance, _coarse, _recognises_the_site, _beaten_at_home, _default_threshold, _silent)

@@ -33,6 +33,7 @@ class Forest:
     rows: Sequence[Row]
     reference: float = 0.5
     more: Sequence[str] = ()
+    interval_name: str = "95% CI"
 
     def estimate(self, row: Row) -> str:
         if row.value is None and row.interval:
@@ -47,7 +48,7 @@ class Forest:
 
     @property
     def headers(self) -> list[str]:
-        return [*self.columns, f"{self.axis.label} (95% CI)", *self.more]
+        return [*self.columns, f"{self.axis.label} ({self.interval_name})", *self.more]
 
 
 def _reach(rows: Sequence[Row]) -> list[float]:
@@ -66,14 +67,8 @@ def of_differences(title: str, columns: Sequence[str], rows: Sequence[Row], more
 def summary_rows(summary: Summary | None) -> list[Row]:
     if summary is None:
         return []
-    rows = [
-        Row(
-            (f"Random effects, I² {say.percent(summary.i_squared)}",),
-            summary.estimate,
-            summary.ci,
-            summary=True,
-        )
-    ]
+    name = f"Random effects ({summary.centers}\xa0centers, I²\xa0{say.percent(summary.i_squared)})"
+    rows = [Row((name,), summary.estimate, summary.ci, summary=True)]
     if summary.prediction:
         rows.append(Row(("A new center (prediction)",), None, summary.prediction, SLATE))
     return rows
@@ -134,15 +129,15 @@ def subgroups(results: Results, cohort: str) -> Forest | None:
         levels = [
             row for row in results.subgroups if (row.cohort, row.site, row.column) == (cohort, ALL, column)
         ]
-        if levels:
-            rows.append(Row((f"{column}{_between(levels)}",), heading=True))
+        remark = _between(levels) if levels else ": no site could give figures"
+        rows.append(Row((column + remark,), heading=True))
         for row in sorted(levels, key=lambda row: level_order(row.level)):
             counts = map(say.cell, (row.sites, row.cases, row.positives))
             shares = say.percent(row.sensitivity), say.percent(row.specificity)
             rows.append(Row((row.level, *counts), row.auc, row.auc_ci, more=shares))
     title = f"Subgroups of the {'held-out' if cohort == 'external' else 'test'} patients"
     columns = ("Subgroup", "Sites", results.unit.capitalize(), "Positive")
-    return of_aucs(title, columns, rows, ("Sens.", "Spec.")) if rows else None
+    return of_aucs(title, columns, rows, ("Sens.", "Spec.")) if not all(row.heading for row in rows) else None
 
 
 def _between(levels: Sequence[Subgroup]) -> str:

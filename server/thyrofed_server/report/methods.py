@@ -42,6 +42,9 @@ def design(results: Results) -> Iterator[str]:
     yield f"We {verb} model for “{study.target}” at {centers}, {how}."
     if results.synthetic:
         yield "The data were synthetic."
+    asked = {each.site for each in results.evaluations} | {each.site for each in results.omissions}
+    if idle := [site.name for site in results.sites if site.name not in asked]:
+        yield f"Of these, {say.listed(idle)} could not take part."
     if results.flows:
         cases, patients, positives = (
             sum(getattr(flow.included, key) for flow in results.flows)
@@ -50,15 +53,16 @@ def design(results: Results) -> Iterator[str]:
         besides = (
             ", besides the protected training patients" if study.privacy and not study.only_validates else ""
         )
-        yield f"The study included {cases:,} {results.unit} of {patients:,} patients ({positives:,} positive){besides}."
+        size = f"{cases:,} {results.unit} ({positives:,} positive) of {patients:,} patients"
+        yield f"The study included {size}{besides}."
     if study.only_validates:
         return
     yield "Each center split its patients, with all their cases, into training, validation and test sets."
     held_out = [site.name for site in results.sites if site.held_out]
     if results.rotating:
         yield (
-            "In internal-external cross-validation, each center in turn was held out of training and of every "
-            "choice, and judged the model of the others."
+            "In internal-external cross-validation, each center in turn was held out of training and of "
+            "every choice, and judged the model of the others."
         )
     elif held_out:
         yield f"We held {say.listed(held_out)} out of training and of every choice, for external validation."
@@ -78,12 +82,12 @@ def model(results: Results, held_out: str | None = None) -> Iterator[str]:
         origin = f", trained at {say.listed(sorted(earlier.trained))}" if earlier.trained else ""
         named = f"model {earlier.digest[:12]} (system {study.system}{origin})"
         if study.only_validates:
-            yield f"Nothing was trained: {named} was applied with its threshold frozen at {earlier.threshold:.3g}."
+            yield f"Nothing was trained: {named} kept its threshold of {earlier.threshold:.3g}."
             return
         yield f"Training went on from {named}."
     yield f"The system was {study.system}, with the preset {study.preset} and seed {study.seed}."
     if results.method:
-        yield f"In short: {results.method[0].lower()}{results.method[1:]}"
+        yield f"The software describes it so: “{results.method}”"
     rounds = [r for r in results.rounds if r.arm == "federated" and held_out in (None, r.held_out)]
     yield from (
         _rounds(results, rounds) if rounds else ["It was fitted from sums of statistics, without rounds."]
@@ -126,15 +130,17 @@ def privacy(results: Results) -> Iterator[str]:
     yield {
         "on": "Sums over centers were formed by secure aggregation, so the coordinator saw only totals.",
         "off": "Secure aggregation was off, so the coordinator saw each center's part of every sum.",
-        "no effect": "No sum spanned two centers, so there was no secure aggregation.",
+        "no effect": "With one center in each sum, secure aggregation hid nothing.",
     }[masking(results)]
-    yield "Each center's own counts and results left under its name, subject to its minimum number of patients."
+    if any(row.arm.startswith("local:") for row in results.evaluations):
+        yield "The models that centers trained alone left them unmasked."
+    yield "Each center released its own counts and results, subject to its minimum number of patients."
     if covered := [record for record in results.privacy if record.covered_patients]:
+        epsilon, delta = max(each.epsilon for each in covered), max(each.delta for each in covered)
         yield (
             f"{sum(record.covered_patients for record in covered):,} training patients had patient-level "
-            f"differential privacy, at epsilon {say.epsilon(max(record.epsilon for record in covered))} or less "
-            f"for the whole study and delta {max(record.delta for record in covered):g}; validation, test and "
-            "held-out patients had none."
+            f"differential privacy, at epsilon {say.epsilon(epsilon)} or less for the whole study and delta "
+            f"{delta:g}; validation, test and held-out patients had none."
         )
     elif study.privacy and not study.only_validates:
         yield "Training was noised, but no center reported a patient whom differential privacy covers."
@@ -144,16 +150,16 @@ def privacy(results: Results) -> Iterator[str]:
 
 def statistics(results: Results) -> Iterator[str]:
     yield (
-        f"Figures count {results.unit}. AUCs have 95% intervals by DeLong's method, clustered by patient after "
-        "Obuchowski; proportions have Wilson intervals on the effective sample size."
+        f"Figures count {results.unit}. AUCs have 95% intervals by DeLong's method, clustered by patient "
+        "after Obuchowski; proportions have Wilson intervals on the effective sample size."
     )
     if results.comparisons:
         yield "Models were compared on the same patients by the paired DeLong test."
     if summary := results.summary("auc"):
         prediction = " and a 95% prediction interval for a new center" if summary.prediction else ""
         yield (
-            f"The AUCs of {summary.centers} held-out centers were combined on the logit scale by random effects "
-            f"(REML, with a Hartung-Knapp interval), with I²{prediction}."
+            f"The AUCs of {summary.centers} held-out centers were combined on the logit scale by random "
+            f"effects (REML, with a Hartung-Knapp interval), with I²{prediction}."
         )
     if any(row.calibration_intercept is not None for row in results.evaluations):
         yield "Each center's calibration intercept and slope came from logistic recalibration."
@@ -161,7 +167,7 @@ def statistics(results: Results) -> Iterator[str]:
         yield "Decision curves show net benefit, from binned probabilities."
     reported = {row.column for row in results.subgroups}
     if columns := [column for column, _ in map(parse, results.study.subgroups) if column in reported]:
-        yield f"Subgroups by {say.listed(columns)} were named in advance, and their AUCs stratified by center."
+        yield f"Subgroups by {say.listed(columns)} were prespecified, with AUCs stratified by center."
     yield "No p-value was corrected for multiple comparisons."
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from thyrofed.evaluation.records import Evaluation, Omission
 from thyrofed_server.report import findings, methods
 from thyrofed_server.report import wording as say
 from thyrofed_server.report.trials import Trial
@@ -29,7 +30,7 @@ def card(results: Results, trials: Sequence[Trial]) -> Card:
             " ".join(methods.model(results, held_out)),
             *(f"{name}: {json.dumps(keys, ensure_ascii=False)}" for name, keys in settings.items() if keys),
         ],
-        "Performance": [_performance(trial, results) for trial in shown],
+        "Performance": [*(_performance(trial, results) for trial in shown), *findings.over_centers(results)],
         "Limits": list(_limits(results, trials, with_alarms=len(rotations) == 1)),
         "Privacy": [" ".join(methods.privacy(results))],
         "Software": [*methods.software(results)],
@@ -53,11 +54,8 @@ def _models(results: Results, rotations: set[str | None]) -> Iterator[str]:
 
 def _trained_at(results: Results, held_out: str | None) -> Iterator[str]:
     """A site whose test patients were asked for was among those that trained."""
-    asked = {
-        each.site
-        for each in (*results.evaluations, *results.omissions)
-        if each.cohort == "internal" and held_out in (None, each.held_out)
-    }
+    records: list[Evaluation | Omission] = [*results.evaluations, *results.omissions]
+    asked = {each.site for each in records if each.cohort == "internal" and held_out in (None, each.held_out)}
     if sites := [f"{site.name} ({site.declared_patients:,})" for site in results.sites if site.name in asked]:
         yield f"Centers, with their declared training patients: {say.listed(sites)}."
 

@@ -4,7 +4,6 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cache
 
-import yaml
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from thyrofed.sections import Section
@@ -54,7 +53,7 @@ def render_page(results: Results, exhibits: list[Exhibit] | None = None) -> str:
 
     def keep(shown: Shown, prefix: str = "", folder: str = "") -> Shown:
         if exhibits is not None:
-            exhibits.append(Exhibit(shown, f"{prefix} {shown.title}", folder))
+            exhibits.append(Exhibit(shown, f"{prefix}: {shown.title}" if prefix else shown.title, folder))
         return shown
 
     tried = trials(results)
@@ -68,9 +67,6 @@ def render_page(results: Results, exhibits: list[Exhibit] | None = None) -> str:
             rotating=results.rotating,
             colours=charts.site_colours(results),
             keep=keep,
-            settings=yaml.safe_dump(
-                results.study.model_dump(mode="json"), sort_keys=False, allow_unicode=True
-            ),
         )
     )
 

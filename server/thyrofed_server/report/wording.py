@@ -12,7 +12,9 @@ SYNTHETIC = "Synthetic data. These figures show that the software works, and say
 
 
 def decimal(value: float | None, *, digits: int = 3, signs: bool = False) -> str:
-    return UNDEFINED if value is None else f"{value:{'+' * signs}z.{digits}f}".replace("-", "−")
+    if value is None:
+        return UNDEFINED
+    return f"{value:{'+' if signs and round(value, digits) else ''}z.{digits}f}".replace("-", "−")
 
 
 def signed(value: float | None) -> str:
@@ -74,4 +76,4 @@ def arm_name(arm: str) -> str:
 
 
 def model_name(row: Subject) -> str:
-    return {"final": arm_name(row.arm), "start": "The model it started from"}.get(row.model, row.model)
+    return {"final": arm_name(row.arm), "start": "Starting model"}.get(row.model, row.model)

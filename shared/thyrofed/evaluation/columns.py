@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
 
 import numpy as np
 
-from thyrofed.cases import Case
+from thyrofed.cases import Case, Split
 from thyrofed.errors import InputError
 from thyrofed.query import SiteView
 from thyrofed.settings import suggest
@@ -69,10 +70,14 @@ def divide(site: SiteView, numbers: Mapping[str, Cuts]) -> dict[str, Levels]:
     """
     lots = [hashlib.sha256(f"subgroups {case.patient!a}".encode()).hexdigest() for case in site.cases]
     patients, minimum = np.unique(lots, return_inverse=True)[1], site.min_patients
-    everyone, test = np.ones(len(lots), bool), np.array([case.split == "test" for case in site.cases])
+    everyone, splits = np.ones(len(lots), bool), np.array([case.split for case in site.cases])
+    train, validation, test = (splits == split for split in get_args(Split))
     on_test = Disclosure(patients, minimum, [test])
     test_leaves_too = on_test.count(test) >= minimum and not test.all()
-    on_all = Disclosure(patients, minimum, [everyone, test] if test_leaves_too else [everyone])
+    counted = [] if on_test.is_few(test) else [test]  # by the census, with their labels
+    if counted and not (on_test.is_few(train) or on_test.is_few(validation)):
+        counted += [train, validation]
+    on_all = Disclosure(patients, minimum, [everyone, *counted])
     found = {}
     for column in sorted(columns_of(site.system.study), key=numbers.__contains__):
         cuts = numbers.get(column)

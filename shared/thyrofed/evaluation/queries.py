@@ -110,7 +110,7 @@ class ErrorSums(OnScores):
 
 
 class SiteFigures(OnScores):
-    """A row of `Figures` for each model."""
+    """A row of `Figures` for each model. Only the first has its calibration fitted."""
 
     name: ClassVar[str] = "site-figures"
     leaves: ClassVar[str] = (
@@ -121,14 +121,15 @@ class SiteFigures(OnScores):
     alone: ClassVar[bool] = True
 
     def answer(self, site: SiteView) -> Floats:
-        scores, rows = self.scores(site), []
+        scores = self.scores(site)
+        rows: list[Figures] = []
         areas = exact_areas(scores, site.labels, site.patients)
         for row, model, area, edges in zip(scores, self.models, areas, self.own_bins(site), strict=True):
             sums, squared_error = _errors(row, site, model)
             bins = coarsen(bin_sums(row, site.labels, edges), CURVE_BINS)
             # With the other sums, two more equations could be solved for the scores of a handful.
-            many = _patients(site) >= 2 * site.min_patients
-            fits = intercept_and_slope(row, site.labels, site.patients) if many else (None, None)
+            fitted = not rows and _patients(site) >= 2 * site.min_patients
+            fits = intercept_and_slope(row, site.labels, site.patients) if fitted else (None, None)
             rows.append(Figures(_patients(site), area, Confusion.from_sums(sums), squared_error, bins, *fits))
         return np.array([figures.to_array() for figures in rows])
 

@@ -40,7 +40,7 @@ class Evaluation(Subject):
     f1: float | None = None
     brier: float | None = None
     mean_probability: float | None = None
-    calibration_intercept: float | None = None  # of single sites only, as is the slope
+    calibration_intercept: float | None = None  # and slope: of the study's own model, at single sites
     calibration_intercept_ci: Interval | None = None
     calibration_slope: float | None = None
     calibration_slope_ci: Interval | None = None

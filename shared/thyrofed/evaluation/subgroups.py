@@ -59,7 +59,9 @@ def subgroups_of(
     for site in sorted(answers):
         for column, level, figures in named_rows(answers[site][1:], list(cuts), 10):
             patients, auc, error, pairs, *counts, positives, negatives = figures
-            area = Area(*(None if each == UNDEFINED else each for each in (auc, error)), None, int(pairs))
+            area = Area(
+                None if auc == UNDEFINED else auc, None if error == UNDEFINED else error, None, int(pairs)
+            )
             key = {**subject, "site": site, "column": column, "level": level, "patients": int(patients)}
             yield _record(key, area, [int(count) for count in counts], positives, negatives)
 

@@ -43,7 +43,9 @@ def _summary(arm: str, figure: Summarised, estimates: Sequence[Estimate]) -> Sum
         return float(expit(max(value, -700))) if figure == "auc" else value
 
     found = random_effects(estimates)
-    return found and Summary(
+    if found is None:
+        return None
+    return Summary(
         arm=arm,
         figure=figure,
         centers=found.centers,
