@@ -18,7 +18,7 @@ def sites(tmp_path):
 @pytest.fixture
 def simulate(thyrofed, tmp_path, sites):
     def run(text, *more, out="run", on=sites):
-        (tmp_path / "study.yaml").write_text(f"system: angled\n{text}")
+        (tmp_path / "study.yaml").write_text(f"system: angled\nmasking: false\n{text}")  # for speed
         return thyrofed("simulate", tmp_path / "study.yaml", *on, "--out", tmp_path / out, *more)
 
     return run

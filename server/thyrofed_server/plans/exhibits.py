@@ -11,7 +11,7 @@ from thyrofed.plan import in_words, is_question, shown
 from thyrofed.sections import Section
 from thyrofed_server.plans.results import FEDERATED, OverSeeds, PlanResults, Score, Spread
 from thyrofed_server.report import wording as say
-from thyrofed_server.report.charts import COLOURS, INK, SLATE, Axis, Chart, Line, axis
+from thyrofed_server.report.charts import COLOURS, GREY, Axis, Chart, Line, axis
 from thyrofed_server.report.forests import Forest, Row, of_aucs
 
 MOST_SHOWN = 12  # of one contest's settings; tables/validation.csv has all
@@ -50,7 +50,7 @@ def contests(results: PlanResults, arm: str = FEDERATED) -> dict[str, list[Score
 
 def _row(cells: Sequence[str], spread: Spread | None, *more: str, main: bool) -> Row:
     interval = (spread.min, spread.max) if spread and spread.sd is not None else None
-    return Row(cells, spread and spread.mean, interval, INK if main else SLATE, summary=main, more=more)
+    return Row(cells, spread and spread.mean, interval, COLOURS[0] if main else GREY, more=more)
 
 
 def _forest(
@@ -236,7 +236,7 @@ def privacy(results: PlanResults) -> Chart | None:
     ends = [
         end for points in series.values() for spread in points.values() for end in (spread.min, spread.max)
     ]
-    return Chart("Privacy against utility", x, axis("AUC", ends, least_step=0.01), lines)
+    return Chart("Privacy against utility", x, axis("AUC", ends, least_step=0.05), lines)
 
 
 def chosen_for(results: PlanResults, setting: str) -> str:

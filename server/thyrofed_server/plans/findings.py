@@ -49,5 +49,6 @@ def privacy_warning(results: PlanResults) -> str:
     return (
         "This simulation spent no privacy budget. Real runs on the same patients add up: the "
         f"{say.counted(len(spent), 'private run')} here would cost up to epsilon {shown(sum(spent))} "
-        f"together.{plain} Choose in simulation, and run one study for real."
+        f"together.{plain} "
+        "Deltas add up too, and no epsilon covers a choice of settings that was made on the same patients."
     )

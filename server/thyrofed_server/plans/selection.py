@@ -7,6 +7,7 @@ from pathlib import Path
 from thyrofed.evaluation.records import ALL, Assessment
 from thyrofed.evaluation.summary import summaries
 from thyrofed.plan import Plan, in_words
+from thyrofed_server.plans.exhibits import where
 from thyrofed_server.plans.results import (
     FEDERATED,
     OverCenters,
@@ -58,14 +59,20 @@ class Tally:
         chosen = {(score.setting, score.arm, score.held_out) for score in scores if score.chosen}
         by_id = {setting.id: setting for setting in settings}
         rows, notes, wanted = [], list(_notes(by_id, runs, scores, out)), {key[0] for key in chosen}
+        rotating = len({score.held_out for score in scores}) > 1
         for run in runs:
             if run.setting in wanted:
                 results = load_results(out / run.folder)
                 own = [row for row in results.evaluations if (run.setting, row.arm, row.held_out) in chosen]
                 rows += [SeedEvaluation(**dict(row), setting=run.setting, seed=run.seed) for row in own]
-                ours = [each for each in trials(results) if (run.setting, FEDERATED, each.held_out) in chosen]
-                question = by_id[run.setting].question
-                notes += [f"With {question}: {text}" if question else text for text in alarms(results, ours)]
+                for score in scores:
+                    if score.chosen and (score.setting, score.arm) == (run.setting, FEDERATED):
+                        ours = [each for each in trials(results) if each.held_out == score.held_out]
+                        place = where(by_id[run.setting].question, score.held_out if rotating else None)
+                        notes += [
+                            f"{text} ({place})" if place and text not in results.notes else text
+                            for text in alarms(results, ours)
+                        ]
         shown = next((run for run in runs if run.setting in wanted), next(r for r in runs if not r.error))
         first = load_results(out / shown.folder)
         return PlanResults(
@@ -154,10 +161,10 @@ def _notes(
     )
     for question, held_out, _ in ours:
         if (question, held_out, True) not in ours:
-            where = (f" with {question}" if question else "") + (f" without {held_out}" if held_out else "")
+            place = where(question, held_out)
             yield (
-                f"No setting was chosen{where}: none has a validation AUC for every seed. That takes "
-                "validation patients of both classes, and runs that finish."
+                f"No setting was chosen{place and f' ({place})'}: none has a validation AUC for every "
+                "seed. That takes validation patients of both classes, and runs that finish."
             )
     planned = {run.folder for run in runs}
     if others := sum(f"runs/{path.parent.name}" not in planned for path in out.glob("runs/*/results.json")):
