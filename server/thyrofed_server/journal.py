@@ -16,6 +16,7 @@ from thyrofed.files import write_atomically
 from thyrofed.protocol import Ask, Id, Opened
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study
+from thyrofed.tensors import write_pieces
 
 FORMAT = 1
 
@@ -71,7 +72,7 @@ class Journal:
             raise ThyrofedError(f"{path} is damaged. Start the run again in a new folder.") from None
 
     def save(self, step: str, record: BaseModel) -> None:
-        write_atomically(self._folder / f"{step}.step", wire.pack(record))
+        write_pieces(self._folder / f"{step}.step", wire.pieces(record))
 
     def recall(self, step: str, kind: type[wire.Record], work: Callable[[], wire.Record]) -> wire.Record:
         record = self.load(step, kind)
