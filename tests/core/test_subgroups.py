@@ -10,7 +10,7 @@ def test_a_study_may_give_cut_points():
     assert parse("Tumour  Size<4 < 1.5") == ("tumour size", (1.5, 4))
     names = range_names((9, 10, 55))
     assert names == ["under 9", "9 to under 10", "10 to under 55", "55 or more"]
-    assert sorted(names[::-1], key=level_order) == names
+    assert sorted(set(names), key=level_order) == names
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,7 @@ class Disclosure:
             if not (kept := self._padded(dict(enough), whole, padding)):
                 break
             sets = _implied(list(kept.values()), whole)
-            close = any(self.is_few(new ^ old) for new in sets for old in self._known)
-            if not close and not self._isolates(sets):
+            if not self._nearly_known(sets) and not self._isolates(sets):
                 self._known += sets
                 return kept
             if not self.is_few(whole & ~np.any(list(enough.values()), axis=0)):
@@ -63,14 +62,25 @@ class Disclosure:
         """Of parts that leave in another answer."""
         self._known += _implied(list(levels.values()), whole) if levels else []
 
+    def _nearly_known(self, sets: Sequence[Mask]) -> bool:
+        """Only pairs that differ in few cases can differ in few patients, and a product finds those."""
+        if not self._known:
+            return False
+        new, old = np.array(sets, np.float32), np.array(self._known, np.float32)
+        differing = new.sum(axis=1)[:, None] + old.sum(axis=1) - 2 * new @ old.T
+        near = np.argwhere(differing < self._minimum * np.bincount(self._patients).max())
+        return any(self.is_few(sets[a] ^ self._known[b]) for a, b in near)
+
     def _isolates(self, sets: Sequence[Mask]) -> bool:
         """Whether a linear combination of all the sets is one small cell of their cross-table."""
         member = np.array([*self._known, *sets]).T
         rows = np.ascontiguousarray(np.packbits(member, axis=1))
         _, first, cell = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), True, True)
-        basis, sizes, _ = np.linalg.svd(member[first].astype(np.float64), full_matrices=False)
-        leverage = np.square(basis[:, sizes > 1e-8]).sum(axis=1)
-        return any(self.is_few(cell == index) for index in np.flatnonzero(leverage > 1 - 1e-8))
+        table = member[first].astype(np.float64)
+        sizes, directions = np.linalg.eigh(table.T @ table)
+        spanned = sizes > 1e-6
+        leverage = np.square(table @ directions[:, spanned]) @ (1 / sizes[spanned])
+        return any(self.is_few(cell == index) for index in np.flatnonzero(leverage > 1 - 1e-6))
 
 
 def _implied(levels: list[Mask], whole: Mask) -> list[Mask]:
