@@ -72,7 +72,8 @@ class GridFederation:
         stage = self._run.adapt_stage(stage)
         training = Training(self._run, self._names, stage, next(self._positions), self._arm, self._held_out)
         work = partial(training.run, self._validate, self.absent, f"{self._scope}, {stage.name}")
-        end = self._run.shared.recall(stage, self._scope, Checkpoint, work) if self._run.shared else work()
+        shared, alone = self._run.shared, len(self._names) == 1
+        end = shared.recall(stage, self._scope, Checkpoint, work, alone=alone) if shared else work()
         self.rounds += end.rounds
         self.absent = set(end.absent)
         return stage.start | end.best

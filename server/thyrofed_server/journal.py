@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel
 
 from thyrofed import wire
@@ -30,6 +30,23 @@ class Manifest(Strict):
     finished: bool = False
 
 
+def take(lock: BaseFileLock, out: Path) -> None:
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{out} is in use by a run that is going on.") from None
+
+
+def read_manifest(path: Path, newest_format: int, out: Path) -> object:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > newest_format:
+            raise InputError(f"{out} was written by a newer thyrofed. Upgrade to open it.")
+    except (KeyError, TypeError, ValueError):
+        raise ThyrofedError(f"{path} is damaged. Start the run again in a new folder.") from None
+    return content
+
+
 class Journal:
     def __init__(self, out: Path, study: Study) -> None:
         self._folder = out / "journal"
@@ -44,10 +61,7 @@ class Journal:
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Take the folder, and go on with the run in it if that has begun."""
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self._out} is in use by a run that is going on.") from None
+        take(self._lock, self._out)
         try:
             self._resume()
             yield
@@ -101,13 +115,7 @@ class Journal:
     def _resume(self) -> None:
         if not self._path.exists():
             return
-        try:
-            content = json.loads(self._path.read_bytes())
-            if content["format"] > FORMAT:
-                raise InputError(f"{self._out} was written by a newer thyrofed. Upgrade to open it.")
-        except (KeyError, TypeError, ValueError):
-            raise ThyrofedError(f"{self._path} is damaged. Start the run again in a new folder.") from None
-        found = checked(Manifest, content, self._path)
+        found = checked(Manifest, read_manifest(self._path, FORMAT, self._out), self._path)
         if (steps := self._folder / "steps.jsonl").exists():
             os.truncate(steps, steps.read_bytes().rfind(b"\n") + 1)  # a full disk may have cut a line short
         if found.study.digest == self._study.digest and found.opened:

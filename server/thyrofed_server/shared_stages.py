@@ -13,6 +13,9 @@ from thyrofed.protocol import make_id
 from thyrofed.strategies import strategy_of
 from thyrofed.study import Study
 
+# The keys of a study that no stage depends on, or that its recipe, scope and strategy speak for.
+_TOLD_OTHERWISE = {"name", "compare", "subgroups", "options", "training", "held_out", "strategy"}
+
 
 @dataclass(frozen=True)
 class SharedStages:
@@ -22,20 +25,27 @@ class SharedStages:
     study: Study
 
     def recall(
-        self, stage: Stage, scope: str, kind: type[wire.Record], train: Callable[[], wire.Record]
+        self,
+        stage: Stage,
+        scope: str,
+        kind: type[wire.Record],
+        train: Callable[[], wire.Record],
+        *,
+        alone: bool,
     ) -> wire.Record:
-        """`scope` names the arm and who is held out."""
+        """`scope` names the arm and who is held out. One site that trains `alone` uses no strategy."""
+        strategy = strategy_of(self.study, alone=alone)
         # A private run's noise is calibrated on all its stages together, and each is charged to it.
         # Under FedBN a part of the result is at the sites, for the run that trained it.
-        if stage.recipe is None or self.study.privacy or strategy_of(self.study).personal:
+        if stage.recipe is None or self.study.privacy or strategy.personal:
             return train()
-        rest = self.study.model_dump_json(exclude={"name", "options", "training", "compare", "subgroups"})
         start = {name: blob.digest for name, blob in stage.start.items()}
-        path = self.folder / f"{make_id(stage.name, stage.recipe, stage.rounds, start, scope, rest)}.stage"
+        rest = self.study.model_dump_json(exclude=_TOLD_OTHERWISE)
+        key = make_id(stage.name, stage.recipe, stage.rounds, start, scope, repr(strategy), rest)
+        path = self.folder / f"{key}.stage"
         self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(
-            path.with_suffix(".lock")
-        ):  # of runs that work side by side, one trains and the rest wait
+        # Of runs that work side by side, one trains and the rest wait.
+        with FileLock(path.with_suffix(".lock")):
             if path.exists():
                 return wire.unpack(path.read_bytes(), [kind])
             end = train()

@@ -106,7 +106,9 @@ class Study(Strict):
     @property
     def digest(self) -> str:
         """Names the study's content. A site's approval is for this digest."""
-        unused = self._unused("strategy", "model", "subgroups")  # stored approvals have no such keys
+        # Keys that change nothing are left out, so that a stored approval outlasts the coming of a new key.
+        unused = self._unused("strategy", "model", "subgroups")
+        unused |= {"strategy"} if self.strategy == {"name": "fedavg"} else set()
         content = json.loads(self.model_dump_json(exclude=unused), parse_int=float)  # 1 and 1.0 are the same
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 

@@ -36,7 +36,9 @@ def test_a_stage_is_trained_once_for_runs_that_differ_elsewhere(run):
     assert np.array_equal(first, second)
 
 
-@pytest.mark.parametrize("change", [{"training": {"rates": [1, 1, 2]}}, {"seed": 1}, {"held_out": "c"}])
+@pytest.mark.parametrize(
+    "change", [{"training": {"rates": [1, 1, 2]}}, {"seed": 1}, {"held_out": "c"}, {"strategy": "fedavgm"}]
+)
 def test_a_stage_that_could_differ_is_trained_again(run, change):
     run("first")
     assert run("second", **change)[1]
@@ -45,3 +47,8 @@ def test_a_stage_that_could_differ_is_trained_again(run, change):
 def test_private_stages_are_never_shared(run):
     run("first", privacy={"epsilon": 8})
     assert run("second", privacy={"epsilon": 8})[1]
+
+
+def test_a_site_alone_trains_once_whatever_the_strategy(run):
+    run("first", sites="a")
+    assert not run("second", sites="a", strategy="fedavgm")[1]
