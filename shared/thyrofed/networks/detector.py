@@ -1,14 +1,12 @@
 """A one-stage detector of one class with anchors, in the manner of YOLO, on the maps of any backbone."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
+from thyrofed.networks.map_encoder import MapEncoder
 from torch import Tensor, nn
 from torch.nn import functional
-
-from thyrofed.errors import InputError
-from thyrofed.networks.backbone import create_backbone
 
 ANCHORS_PER_LEVEL = 3
 REACH_CELLS = 2.0  # how far a box's centre may lie from that of its cell
@@ -83,62 +81,15 @@ class DetectionHead(nn.Module):
         return self.propose(self.narrowed(maps), anchors)
 
 
-class Detector(nn.Module):
-    """`fine_tune` is the share of the backbone's layers that is trained, counted from the last."""
-
-    grey_mean: Tensor
-    grey_std: Tensor
-
+class Detector(MapEncoder):
     def __init__(self, name: str, size: int, *, width: int, fine_tune: float, pretrained: bool) -> None:
-        super().__init__()
-        self.backbone = create_backbone(name, size, layers=_layers(name, size), pretrained=pretrained)
-        config: Any = self.backbone.pretrained_cfg
-        self.register_buffer("grey_mean", torch.tensor(config["mean"]).float().view(-1, 1, 1))
-        self.register_buffer("grey_std", torch.tensor(config["std"]).float().view(-1, 1, 1))
-        stages: Any = self.backbone.feature_info
-        self._one_grid = len(set(stages.reduction())) == 1
-        self.head = DetectionHead([sum(stages.channels())] if self._one_grid else stages.channels(), width)
+        super().__init__(name, size, fine_tune=fine_tune, pretrained=pretrained, where="options.detector")
+        self.head = DetectionHead(self.channels, width)
         self.anchor_count = ANCHORS_PER_LEVEL * len(self.head.out)
-        owners = [own for module in self.backbone.modules() if (own := list(module.parameters(False)))]
-        for own in owners[: int(len(owners) * (1 - fine_tune))]:
-            for parameter in own:
-                parameter.requires_grad_(False)
-
-    def maps(self, images: Tensor) -> list[Tensor]:
-        """Of (n, 1, size, size) from 0 to 1. Each channel is standardised over its own picture, which takes
-        out much of what sets one scanner apart from another."""
-        colour = ((images - self.grey_mean) / self.grey_std).contiguous(memory_format=torch.channels_last)
-        levels = [x.float() for x in self.backbone(colour)]
-        if getattr(self.backbone, "output_fmt", None) == "NHWC":
-            levels = [x.permute(0, 3, 1, 2) for x in levels]
-        if self._one_grid:  # a transformer, a few of whose tokens are far longer than the rest
-            levels = [torch.cat([_standardised(x, (1,)) for x in levels], 1)]
-        return [_standardised(x, (2, 3)) for x in levels]
 
     def forward(self, images: Tensor, anchors: Tensor) -> Proposals:
         proposals: Proposals = self.head(self.maps(images), anchors)
         return proposals
-
-
-def _standardised(maps: Tensor, axes: tuple[int, ...]) -> Tensor:
-    centred = maps - maps.mean(axes, keepdim=True)
-    return centred * (centred.square().mean(axes, keepdim=True) + 1e-5).rsqrt()
-
-
-def _layers(name: str, size: int) -> tuple[int, ...]:
-    """Three from the middle of a plain transformer. Of another network, those of stride 8 and more."""
-    try:
-        with torch.device("meta"):
-            stages: Any = create_backbone(name, size, layers=(-1,), pretrained=False).feature_info
-    except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
-        raise InputError(f"options.detector: {name} gives no maps at size {size} ({error}).") from None
-    strides = [stage["reduction"] for stage in stages.info]
-    if size % max(strides):
-        raise InputError(f"options.detector.size: {name} needs a multiple of {max(strides)}.")
-    if len(set(strides)) == 1:
-        return tuple(sorted({max(len(strides) * sixths // 6 - 1, 0) for sixths in (2, 3, 4)}))
-    last_of = {stride: place for place, stride in enumerate(strides) if stride >= min(8, max(strides))}
-    return tuple(last_of.values())
 
 
 def _decoded(output: Tensor, anchors: Tensor) -> Proposals:

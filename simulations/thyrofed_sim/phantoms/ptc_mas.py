@@ -20,8 +20,8 @@ STUDY = """\
 name: ptc-mas-demo
 system: ptc-mas
 target: lnm
-options: {pretrained: false, field_mm: 28, folds: 0}
-training: {rounds: 4, detector: {rounds: 4}}
+options: {pretrained: false, size: 48, field_mm: 28, folds: 0}
+training: {rounds: 3, detector: {rounds: 4}}
 held_out: riverside
 """
 
@@ -30,7 +30,7 @@ def write_demo(out: Path, share: float = 1.0) -> None:
     """Always writes the same bytes. `share` scales the numbers of patients."""
     for seed, hospital in enumerate(HOSPITALS):
         marks: Marks = "none" if hospital.name == "hillside" else "box"
-        write_site(out, hospital, _cancer, share=share, seed=seed, marks=marks)
+        write_site(out, hospital, _cancer, share=share, seed=seed, marks=marks, zoomed=True)
     (out / "study.yaml").write_text(STUDY)
 
 

@@ -3,8 +3,8 @@
 import io
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,7 @@ from thyrofed_sim.phantoms.tissue import HEIGHT_PX, WIDTH_PX, Lesion, Scanner, s
 
 SCREEN_PX = (352, 264)
 LEFT_PX, TOP_PX = 44, 44  # where the scan lies on the screen
+ZOOMED_RADIUS_PX = (22, 38)
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,30 @@ def benign_or_malignant(hospital: Hospital, rng: np.random.Generator) -> tuple[L
 
 
 def write_site(
-    out: Path, hospital: Hospital, draw: Draw, *, share: float, seed: int, marks: Marks = "outline"
+    out: Path,
+    hospital: Hospital,
+    draw: Draw,
+    *,
+    share: float,
+    seed: int,
+    marks: Marks = "outline",
+    zoomed: bool = False,
 ) -> None:
-    """`out`/sites/NAME.yaml, and the hospital's files under `out`/data/NAME."""
+    """`out`/sites/NAME.yaml, and the hospital's files under `out`/data/NAME.
+
+    If `zoomed`, each view has its own scale, chosen so that a nodule's size in pixels tells nothing.
+    """
     folder, rng, rows = out / "data" / hospital.name, np.random.default_rng(seed), []
     for needed in (out / "sites", folder / "images", *([] if marks == "none" else [folder / "outlines"])):
         needed.mkdir(parents=True, exist_ok=True)
     for number in range(1, round(share * hospital.patients) + 1):
         patient, (lesion, cells) = f"{hospital.name.upper()}-{number:04}", draw(hospital, rng)
         for view in range(1, 2 + (rng.random() < 0.3)):
+            if zoomed:
+                scanner = replace(
+                    hospital.scanner, mm_per_px=lesion.radius_mm / rng.uniform(*ZOOMED_RADIUS_PX)
+                )
+                hospital = replace(hospital, scanner=scanner)
             pixels, outline = scan(lesion, hospital.scanner, rng)
             row = {"patient": patient, "image": f"images/{patient}-{view}.dcm"}
             dicom = _dicom(_screen(pixels, hospital, patient), hospital, patient, view)
@@ -92,7 +108,7 @@ def write_site(
     )
 
 
-@cache
+@lru_cache(maxsize=1)
 def _empty_screen(hospital: Hospital) -> Image.Image:
     screen = Image.new("L", SCREEN_PX)
     pen, right = ImageDraw.Draw(screen), LEFT_PX + WIDTH_PX

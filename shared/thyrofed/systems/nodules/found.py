@@ -1,5 +1,6 @@
 """Nodules that a model found. They take the place of a case's annotations before any classifier sees it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,10 +16,14 @@ class Finding(Nodule):
 Findings = tuple[tuple[Finding, ...], ...]  # for each scan of a case, with the surest first
 
 
-def with_findings(case: Case, findings: Findings, finder: str) -> Case:
-    """`finder` names the weights that found them."""
+def with_findings(case: Case, findings: Findings) -> Case:
+    content = hashlib.sha256(case.digest.encode())
+    for place, own in enumerate(findings):
+        for x in own:
+            outline = None if x.outline is None else x.outline.tobytes()
+            content.update(repr((place, x.box, x.confidence, x.weight, outline)).encode())
     scans = tuple(replace(scan, nodules=own) for scan, own in zip(case.scans, findings, strict=True))
-    return replace(case, digest=f"{case.digest}/{finder}", scans=scans)
+    return replace(case, digest=content.hexdigest(), scans=scans)
 
 
 def findings_of(case: Case) -> list[tuple[Scan, Finding]]:
@@ -45,6 +50,6 @@ def never_empty(cases: Sequence[Case]) -> list[Case]:
 
     def whole(case: Case) -> Case:
         sizes = (scan.pixels.shape for scan in case.scans)
-        return with_findings(case, tuple((Finding((0, 0, w, h)),) for h, w in sizes), "whole")
+        return with_findings(case, tuple((Finding((0, 0, w, h)),) for h, w in sizes))
 
     return [case if findings_of(case) else whole(case) for case in cases]

@@ -54,7 +54,8 @@ class MapFinder(Finder[Encoder]):
 
         if self.training.fine_tune:
             return compute([case])[0]
-        return memory.each(("maps", weights[f"{self.name}.frozen"].digest, n), [case], compute)[0]
+        key = ("maps", weights[f"{self.name}.frozen"].digest, self.size, n)
+        return memory.across_runs.each(key, [case], compute)[0]
 
 
 class _Maps(list[Tensor]):

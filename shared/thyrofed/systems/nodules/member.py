@@ -141,9 +141,8 @@ class CropMember(Member[ScanNetwork]):
 
         if self.training.fine_tune:
             return compute(cases)
-        return memory.each(
-            (self.backbone, self.crops, weights[f"{self.network.name}.frozen"].digest), cases, compute
-        )
+        key = (self.backbone, self.crops, weights[f"{self.network.name}.frozen"].digest)
+        return memory.across_runs.each(key, cases, compute)
 
     def _build(self, to_start: bool) -> ScanNetwork:
         network = ScanNetwork(

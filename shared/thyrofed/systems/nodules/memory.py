@@ -2,13 +2,15 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from thyrofed.cases import Case
+from thyrofed.lasting import lasting
 
 Kept = TypeVar("Kept")
 
-LIMIT_BYTES = 2 * 2**30
+LIMIT_BYTES = 2 * 2**30  # and as much again `across_runs`
 _ENTRY_BYTES = 500
 
 
@@ -18,6 +20,11 @@ class Memory:
     def __init__(self, limit_bytes: int = LIMIT_BYTES) -> None:
         self._free_bytes = limit_bytes
         self._kept: OrderedDict[tuple[Hashable, str], Any] = OrderedDict()
+
+    @cached_property
+    def across_runs(self) -> "Memory":
+        """For what follows from its key and case alone. In a simulated plan, the next run finds it too."""
+        return lasting((), Memory, Memory)
 
     def each(
         self, key: Hashable, cases: Sequence[Case], compute: Callable[[Sequence[Case]], Sequence[Kept]]

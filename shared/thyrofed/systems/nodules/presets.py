@@ -1,15 +1,12 @@
 """Filling in what a study leaves out, stage by stage."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
-
-from pydantic import AfterValidator, Field
+from typing import Any
 
 from thyrofed.errors import InputError
-from thyrofed.systems.classifier.settings import _registry_name
+from thyrofed.systems.classifier.settings import NetworkName as NetworkName
 from thyrofed.systems.nodules.settings import Training, training_of
 
-NetworkName = Annotated[str, Field(max_length=100), AfterValidator(_registry_name)]
 Keys = dict[str, Any]
 
 

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -145,14 +146,12 @@ class NoduleSystem(System):
         """The cases with the finder's findings in the place of their annotations."""
         from thyrofed.training.loop import turn
 
-        digest = self.finder.digest(weights)
-
         def find(new: Sequence[Case]) -> list[Case]:
             with turn:
                 findings = self.finder.find(weights, new, self.memory)
-            return [with_findings(case, own, digest) for case, own in zip(new, findings, strict=True)]
+            return [with_findings(case, own) for case, own in zip(new, findings, strict=True)]
 
-        return self.memory.each(("found", digest), cases, find)
+        return self.memory.each(("found", self.finder.digest(weights)), cases, find)
 
     def member_logits(self, model: Model, found: Sequence[Case]) -> NDArray[np.float64]:
         """(the model's members, cases), for cases that all have findings."""
@@ -179,9 +178,9 @@ class NoduleSystem(System):
 
         weights, read = self.fitting(model), ultrasound_inputs(inputs)
         while batch := [(name, self._checked(scans)) for name, scans in islice(read, PREDICTED_TOGETHER)]:
-            self.memory = Memory()  # these cases have no digests that would tell them from earlier ones
+            self.memory = Memory()  # no case comes a second time
             good = [scans for _, scans in batch if not isinstance(scans, str)]
-            found = self.found(weights, [Case(str(n), "", "test", scans=x) for n, x in enumerate(good)])
+            found = self.found(weights, [Case(uuid4().hex, "", "test", scans=scans) for scans in good])
             scored = zip(found, self.probabilities(model, found).tolist(), strict=True)
             for name, scans in batch:
                 yield {"input": name} | (

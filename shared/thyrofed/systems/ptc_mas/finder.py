@@ -6,33 +6,32 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
-from torch import Tensor, nn
-
 from thyrofed.cases import Case, Scan
 from thyrofed.export import Graph, Port
 from thyrofed.federation import Weights
-from thyrofed.networks.detector import Detector
 from thyrofed.systems.nodules.found import Finding, Findings
+from thyrofed.systems.nodules.maps import MapFinder, thinned
 from thyrofed.systems.nodules.memory import Memory
 from thyrofed.systems.nodules.network import Network
-from thyrofed.systems.nodules.part import Finder, Lesson
+from thyrofed.systems.nodules.part import Lesson
 from thyrofed.systems.nodules.settings import Rounds, Training
 from thyrofed.systems.ptc_mas.anchors import ANCHORS, shares_of
 from thyrofed.systems.ptc_mas.boxes import SAME_NODULE_IOU, VOTING_IOU, detection_loss, merged
 from thyrofed.systems.ptc_mas.mosaic import vary
-from thyrofed.systems.ptc_mas.settings import DetectorOptions
 from thyrofed.training.augment import GAIN, GAMMA
 from thyrofed.training.hardware import best_hardware
 from thyrofed.training.loop import turn
+from torch import Tensor, nn
+
+from thyrofed.networks.detector import Detector
+from thyrofed.systems.ptc_mas.settings import DetectorOptions
 
 RIVAL_SHARE = 0.5  # of the surest box's confidence, that another needs to be a finding too
-DROPPED_CHANNELS = 0.1
 
 Boxes = tuple[NDArray[np.float32], NDArray[np.float32]]  # as shares of the scan, and their confidences
 
 
-class NoduleDetector(Finder[Detector]):
+class NoduleDetector(MapFinder[Detector]):
     """A frozen backbone's maps are computed once for each scan, and are what augmentation then moves."""
 
     def __init__(self, options: DetectorOptions, training: Training, *, pretrained: bool, seed: int) -> None:
@@ -47,7 +46,8 @@ class NoduleDetector(Finder[Detector]):
                 pretrained=pretrained and to_start,
             )
 
-        super().__init__(Network("detector", build, seed, statistics=isinstance(training, Rounds)), training)
+        network = Network("detector", build, seed, statistics=isinstance(training, Rounds))
+        super().__init__(network, training, options.size)
 
     def lesson(self, weights: Weights, cases: Sequence[Case], memory: Memory) -> Lesson:
         rows = [(place, n) for place, x in enumerate(cases) for n, scan in enumerate(x.scans) if scan.nodules]
@@ -58,14 +58,11 @@ class NoduleDetector(Finder[Detector]):
             truths = [torch.from_numpy(shares_of(case.scans[n])) for case, n in chosen]
             if self.training.fine_tune:
                 gamma, gain = (torch.rand(2, len(batch), 1, 1, 1) * 2 - 1).to(anchors.device)
-                images = torch.cat([self._image(case, n, memory) for case, n in chosen])
+                images = torch.cat([self.image(case, n, memory) for case, n in chosen])
                 (images,), truths = vary([(images**GAMMA**gamma * GAIN**gain).clamp(max=1)], truths)
                 narrowed = detector.head.narrowed(detector.maps(images))
             else:
-                each = [self._maps(weights, case, n, memory) for case, n in chosen]
-                maps = [
-                    _thinned(torch.cat(level).to(anchors.device).float()) for level in zip(*each, strict=True)
-                ]
+                maps = [thinned(level) for level in self.maps(weights, chosen, memory)]
                 # Moving and narrowing can be done in either order, and narrow maps are quicker to move.
                 narrowed, truths = vary(detector.head.narrowed(maps), truths)
             proposals = detector.head.propose(narrowed, anchors)
@@ -79,7 +76,7 @@ class NoduleDetector(Finder[Detector]):
         @torch.no_grad()
         def boxes_of(case: Case, n: int) -> Boxes:
             anchors = _anchors(weights)
-            maps = [level.to(anchors.device).float() for level in self._maps(weights, case, n, memory)]
+            maps = self.maps(weights, [(case, n)], memory)
             proposals = self.network.module.head(maps, anchors)
             boxes, confidences = merged(proposals.boxes[0].cpu(), proposals.logits[0].cpu())
             return boxes.numpy(), confidences.numpy()
@@ -135,37 +132,6 @@ class NoduleDetector(Finder[Detector]):
             for box, sure in zip(boxes_px.tolist(), confidences[used].tolist(), strict=True)
         )
 
-    def _image(self, case: Case, n: int, memory: Memory) -> Tensor:
-        """Scan `n` stretched to a square: (1, 1, size, size), from 0 to 1."""
-
-        def resized(_: Sequence[Case]) -> list[Tensor]:
-            whole = Image.fromarray(case.scans[n].pixels)
-            return [
-                torch.tensor(np.asarray(whole.resize((self.options.size,) * 2, Image.Resampling.BILINEAR)))
-            ]
-
-        (pixels,) = memory.each(("image", n), [case], resized)
-        return pixels[None, None].to(best_hardware().device) / 255
-
-    def _maps(self, weights: Weights, case: Case, n: int, memory: Memory) -> "_Maps":
-        """Of one scan at a time, in float32: the bits must not depend on which other scans were at hand."""
-
-        def compute(_: Sequence[Case]) -> list[_Maps]:
-            image = self._image(case, n, memory)
-            with torch.no_grad(), torch.autocast(image.device.type, enabled=False):
-                detector = self.network.module
-                detector.backbone.eval()
-                return [
-                    _Maps(
-                        x.cpu().half().contiguous(memory_format=torch.channels_last)
-                        for x in detector.maps(image)
-                    )
-                ]
-
-        if self.training.fine_tune:
-            return compute([case])[0]
-        return memory.each(("maps", weights["detector.frozen"].digest, n), [case], compute)[0]
-
 
 class _Anchored(nn.Module):
     anchors: Tensor
@@ -180,16 +146,5 @@ class _Anchored(nn.Module):
         return proposals.boxes.clamp(0, 1), proposals.logits.sigmoid()
 
 
-class _Maps(list[Tensor]):
-    @property
-    def nbytes(self) -> int:
-        return sum(level.nbytes for level in self)
-
-
 def _anchors(weights: Weights) -> Tensor:
     return torch.tensor(weights[ANCHORS].array, device=best_hardware().device)
-
-
-def _thinned(maps: Tensor) -> Tensor:
-    kept = torch.rand(*maps.shape[:2], 1, 1) >= DROPPED_CHANNELS
-    return maps.mul_((kept / (1 - DROPPED_CHANNELS)).to(maps.device))

@@ -1,17 +1,17 @@
 """PTC-MAS's `options` and `training`, and the presets that fill in what a study leaves out."""
 
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
-
+from pydantic import BeforeValidator, Field, model_validator
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study
-from thyrofed.systems.classifier.settings import DINOV2, _registry_name
-from thyrofed.systems.nodules.settings import Training, training_of
+from thyrofed.systems.classifier.settings import DINOV2, NetworkName
+from thyrofed.systems.nodules.presets import section, staged
+from thyrofed.systems.nodules.settings import Training
 
 Method = Literal["I", "II", "III"]
-NetworkName = Annotated[str, Field(max_length=100), AfterValidator(_registry_name)]
 
 
 def _as_list(given: object) -> object:
@@ -77,7 +77,7 @@ _PAPER: dict[str, Any] = {
     "detector": {"network": "cs3darknet_m.c2ns_in1k", "size": 640, "width": 128},
 }
 _FROM_SCRATCH: dict[str, Any] = {
-    "networks": ("resnet10t", "test_resnet", "test_nfnet"),
+    "networks": ("test_resnet", "test_byobnet", "test_efficientnet"),
     "pooling": "global",
     "size": 64,
     "detector": {"network": "resnet10t", "size": 128, "width": 32},
@@ -90,7 +90,7 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
     pretrained = checked(Options, {"pretrained": study.options.get("pretrained", True)}, "options").pretrained
     preset = _PAPER if paper else {} if pretrained else _FROM_SCRATCH
     recipe = preset | ({"folds": 0, "compare_crops": ()} if private else {})
-    detector = _section(preset, "preset") | _section(study.options, "options")
+    detector = section(preset, "detector", "preset") | section(study.options, "detector", "options")
     options = checked(Options, recipe | study.options | {"detector": detector}, "options")
     if private and options.folds:
         raise InputError(
@@ -98,13 +98,7 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
             "cannot have it. Set it to 0."
         )
 
-    def training(
-        given: dict[str, Any], where: str, frozen: dict[str, Any], tuned: dict[str, Any]
-    ) -> Training:
-        first = {"fine_tune": int(not private and (paper or not options.pretrained))}
-        asked = training_of(first | given, where, private=private)
-        return training_of(first | (tuned if asked.fine_tune else frozen) | given, where, private=private)
-
+    training = partial(staged, private=private, fine_tune=paper or not options.pretrained)
     if study.privacy:
         # More noise calls for shorter steps.
         reach = min(study.privacy.epsilon / 8, 2) ** 0.7
@@ -112,7 +106,7 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
         voters: tuple[dict[str, Any], ...] = ({"head_rate": round(6 * reach, 1)},) * 2
     else:
         finder = (
-            {"rounds": 8, "batch_size": 8, "head_rate": 3e-3},
+            {"rounds": 8, "epochs": 2, "batch_size": 8, "head_rate": 3e-3},
             {"rounds": 100, "batch_size": 16, "rate": 1e-3, "head_rate": 2e-3}
             if paper
             else {"rounds": 20, "batch_size": 8, "rate": 3e-3, "head_rate": 1e-2},
@@ -124,13 +118,6 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
     own = {key: value for key, value in study.training.items() if key != "detector"}
     return (
         options,
-        training(_section(study.training, "training"), "training.detector", *finder),
+        training(section(study.training, "detector", "training"), "training.detector", *finder),
         training(own, "training", *voters),
     )
-
-
-def _section(parent: dict[str, Any], where: str) -> dict[str, Any]:
-    section = parent.get("detector") or {}
-    if not isinstance(section, dict):
-        raise InputError(f"{where}.detector takes keys of its own, as in `detector: {{KEY: VALUE}}`.")
-    return section
