@@ -113,6 +113,7 @@ def test_the_methods_tell_what_ran_and_not_what_was_asked():
     ):
         assert words in said(results)
     assert "pooled data" in said(results)
+    assert "own center's BatchNorm" in said(sample(study={"strategy": "fedbn"}))
     kept = tuple(row for row in results.evaluations if row.arm != "pooled")
     assert "pooled data" not in said(results.model_copy(update={"evaluations": kept}))
     assert "No threshold could be chosen" in said(sample(threshold=0.5))

@@ -115,6 +115,11 @@ def _rounds(results: Results, rounds: list[RoundRecord]) -> Iterator[str]:
         f"{stage} for {say.counted(max(r.round for r in own), 'round')}" for stage, own in stages.items()
     ]
     yield f"With the strategy {name}{given}, the centers trained {say.listed(lengths)}."
+    if name == "fedbn":
+        yield (
+            "Validation and test patients were scored with their own center's BatchNorm layers, also in the "
+            "figures for all sites; held-out centers used the mean of those layers."
+        )
     if chosen := {s: own for s, own in stages.items() if any(r.validation is not None for r in own)}:
         kept = [say.extent([r.round for r in own if r.kept] or [0]) for own in chosen.values()]
         which = [f"round {number} of {stage}" for number, stage in zip(kept, chosen, strict=True)]
