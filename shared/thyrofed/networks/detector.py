@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from thyrofed.networks.map_encoder import MapEncoder
 from torch import Tensor, nn
 from torch.nn import functional
+
+from thyrofed.networks.map_encoder import MapEncoder
 
 ANCHORS_PER_LEVEL = 3
 REACH_CELLS = 2.0  # how far a box's centre may lie from that of its cell

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
+
 from thyrofed.cases import Case, Scan
 from thyrofed.export import Graph, Port
 from thyrofed.federation import Weights
+from thyrofed.networks.detector import Detector
 from thyrofed.systems.nodules.found import Finding, Findings
 from thyrofed.systems.nodules.maps import MapFinder, thinned
 from thyrofed.systems.nodules.memory import Memory
@@ -18,13 +21,10 @@ from thyrofed.systems.nodules.settings import Rounds, Training
 from thyrofed.systems.ptc_mas.anchors import ANCHORS, shares_of
 from thyrofed.systems.ptc_mas.boxes import SAME_NODULE_IOU, VOTING_IOU, detection_loss, merged
 from thyrofed.systems.ptc_mas.mosaic import vary
+from thyrofed.systems.ptc_mas.settings import DetectorOptions
 from thyrofed.training.augment import GAIN, GAMMA
 from thyrofed.training.hardware import best_hardware
 from thyrofed.training.loop import turn
-from torch import Tensor, nn
-
-from thyrofed.networks.detector import Detector
-from thyrofed.systems.ptc_mas.settings import DetectorOptions
 
 RIVAL_SHARE = 0.5  # of the surest box's confidence, that another needs to be a finding too
 

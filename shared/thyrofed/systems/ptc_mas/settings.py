@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study
@@ -112,7 +113,7 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
             else {"rounds": 20, "batch_size": 8, "rate": 3e-3, "head_rate": 1e-2},
         )
         voters = (
-            {"rounds": 5, "epochs": 8, "batch_size": 64, "head_rate": 0.1},
+            {"rounds": 3, "epochs": 10, "batch_size": 64, "head_rate": 0.1},
             {"rounds": 50, "batch_size": 16, "rate": 1e-4, "weight_decay": 0.003} if paper else {},
         )
     own = {key: value for key, value in study.training.items() if key != "detector"}

@@ -1,0 +1,38 @@
+"""PTC-MAS on real ultrasound: TN5000 as three sites, and TN3K as a held-out center.
+
+python -m benchmarks.ptc_mas DATA OUT
+
+DATA holds ultrasound/tn5000 and ultrasound/tn3k, each with a cases.csv. The same command again resumes.
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+from benchmarks.classifier import STUDIES, site_file, thyrofed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    arguments = parser.parse_args()
+    data, out = arguments.data, arguments.out
+    out.mkdir(parents=True, exist_ok=True)
+    if not (out / "sites").exists():
+        thyrofed("split", site_file(data, "tn5000", out), "--out", out / "sites", "--sites", 3)
+    sites = [*sorted((out / "sites").glob("*.yaml")), site_file(data, "tn3k", out)]
+    before = os.times()
+    thyrofed("simulate", STUDIES / "ptc-mas-tn5000.yaml", *sites, "--out", out / "run")
+    after = os.times()
+    for section in json.loads((out / "run" / "results.json").read_bytes())["sections"]:
+        print(f"\n{section['title']}")
+        for row in (section["columns"], *section["rows"]):
+            print(" | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row))
+    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+    print(f"\n{cpu_s / 60:.1f} minutes of CPU time in {(after.elapsed - before.elapsed) / 60:.1f} minutes")
+
+
+if __name__ == "__main__":
+    main()
