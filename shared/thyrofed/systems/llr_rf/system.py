@@ -56,7 +56,6 @@ class LlrRf(System):
         "differential privacy it fits a logistic model alone."
     )
     modality = "features"
-    unit = "nodules"
     threshold_rule = (
         "The threshold is the ROC point nearest the corner, in validation patients together with training "
         "patients as scored by the repeats that left them out; under privacy, in validation patients alone."
@@ -64,6 +63,7 @@ class LlrRf(System):
 
     def __init__(self, study: Study) -> None:
         self.options = options_of(study)
+        self.unit = "nodules" if self.options.features == PAPER else "rows"
         filled = self.options.model_dump(mode="json")
         filled["features"] = [f.model_dump(mode="json", exclude_defaults=True) for f in self.options.features]
         self.study = study.model_copy(update={"options": filled})
