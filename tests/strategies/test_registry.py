@@ -56,7 +56,7 @@ def test_the_approval_says_that_more_leaves_under_scaffold(tmp_path):
     gate = Lab([write_site(tmp_path, "a")]).gates["a"]
     proposal = Proposal(study=loaded(tmp_path, "strategy: scaffold"), members={}, decision="waiting")
     text = " ".join(describe(proposal, gate.site, Approvals(gate.database, AuditLog(gate.database))).split())
-    assert "The change in its mean gradient leaves" in text
+    assert "The change in its mean step leaves" in text
 
 
 def test_a_server_optimiser_moves_a_private_model_at_no_further_cost(toy, tmp_path):

@@ -21,7 +21,6 @@ from thyrofed.model import load_model
 from thyrofed.strategies import STRATEGIES
 from thyrofed.training.loop import WARM_UP_STEPS
 from thyrofed_client.cohort import load_cohort
-from thyrofed_server.averaging import Averaging
 
 TOLERANCE = 2e-3
 SETTINGS = {"fedprox": {"mu": 0.5}, "fedavgm": {"momentum": 0.7, "rate": 0.8}}
@@ -37,19 +36,21 @@ def vector_of(tensors):
 
 
 def local_training(start, cases, mu, shift):
-    """The end weights and the mean gradient."""
+    """The end weights and the mean of the optimiser's own steps, per unit of rate."""
     network = build(vector_of(start))[0]
     learned = dict(network.named_parameters())
     optimiser, mean = torch.optim.Adam(learned.values()), dict.fromkeys(learned, 0)
-    for step in range(STEPS):
-        optimiser.param_groups[0]["lr"] = RATE * min(1, (step + 1) / WARM_UP_STEPS)
+    rates = [RATE * min(1, (step + 1) / WARM_UP_STEPS) for step in range(STEPS)]
+    for rate in rates:
+        optimiser.param_groups[0]["lr"] = rate
         optimiser.zero_grad()
         distance = sum((x - start[name]).square().sum() for name, x in learned.items())
         (loss_of(network, cases) + mu / 2 * distance).backward()
-        for name, x in learned.items():
-            mean[name] = mean[name] + x.grad / STEPS
-            x.grad += shift[name]
+        before = tensors_of(network)
         optimiser.step()
+        for name, x in learned.items():
+            mean[name] = mean[name] + (before[name] - x.data) / sum(rates)
+            x.data -= rate * shift[name]
     return tensors_of(network), mean
 
 
@@ -95,15 +96,6 @@ def study_of(name, **keys):
     return study_with({"name": name} | SETTINGS.get(name, {}), **keys)
 
 
-@pytest.fixture
-def in_32_bits(monkeypatch):
-    """Where SCAFFOLD's correction all but cancels a gradient, Adam magnifies the rounding to 16 bits."""
-    usual = Averaging.scale_around
-    monkeypatch.setattr(
-        Averaging, "scale_around", lambda *given: usual(*given).model_copy(update={"bits": 32})
-    )
-
-
 def losing(site, number):
     """Loses the request for one round at one site."""
     position = f"round {number + 1}".encode()
@@ -111,9 +103,7 @@ def losing(site, number):
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
-def test_every_round_gives_the_weights_of_the_reference(name, tmp_path, request):
-    if name == "scaffold":
-        request.getfixturevalue("in_32_bits")
+def test_every_round_gives_the_weights_of_the_reference(name, tmp_path):
     lab = unlike_sites(tmp_path)
     lab.conduct(study_of(name), tmp_path / "run")
     np.testing.assert_allclose(Network.validated, reference(name, lab)[0], atol=TOLERANCE)
@@ -124,7 +114,7 @@ def test_every_round_gives_the_weights_of_the_reference(name, tmp_path, request)
 
 
 @pytest.mark.parametrize("name", ["scaffold", "fedbn"])
-def test_a_site_that_misses_a_round_goes_on_from_its_last(name, tmp_path, in_32_bits):
+def test_a_site_that_misses_a_round_goes_on_from_its_last(name, tmp_path):
     lab = unlike_sites(tmp_path)
     lab.before = losing("b", 1)
     lab.conduct(study_of(name, quorum=2, deadline_s=0.05), tmp_path / "run")

@@ -53,6 +53,9 @@ class Correction:
     def before_step(self) -> None:
         """Called when the gradients of a batch are ready, and may change them."""
 
+    def after_step(self) -> None:
+        """Called when the optimiser has moved the weights, and may move them further."""
+
     def finish(self) -> Carried:
         return Carried()
 

@@ -14,18 +14,18 @@ if TYPE_CHECKING:
 
 
 class Scaffold(SiteStrategy):
-    """A site adds c - c_i to each gradient. c_i is its mean gradient in its last round, and c is the weighted
-    mean of every site's c_i, of which the coordinator sees only masked sums of changes.
+    """After each step, a site moves its weights by -rate * (c - c_i). c_i is the mean of its own steps in its
+    last round, per unit of rate, and c is the weighted mean of all c_i, known only as a masked sum.
 
-    The paper gets c_i from the distance travelled. With plain SGD that is the mean gradient; with AdamW it
-    is not, so the gradients are added up.
+    With plain SGD a step is the gradient, and this is the paper's rule. AdamW must not see the correction:
+    it would blow a slight but constant one up to steps of full length.
     """
 
     summary = (
-        "SCAFFOLD: each site corrects its training by how its mean gradient differs from that of all sites. "
-        "The change in its mean gradient leaves in the same way as the change in the weights."
+        "SCAFFOLD: each site corrects its training by how its mean step differs from that of all sites. "
+        "The change in its mean step leaves in the same way as the change in the weights."
     )
-    not_private = "a site's mean gradient would leave without noise"
+    not_private = "its corrections are not part of a private step"
     reports = True
 
     def correction(self, parameters: Parameters, broadcast: Vector | None, state: Arrays) -> Correction:
@@ -45,18 +45,18 @@ class Scaffold(SiteStrategy):
 
 class _Control(Correction):
     def __init__(self, parameters: Parameters, shared: Vector, own: Vector) -> None:
-        self._parameters, self._own, self._steps = parameters, own, 0
-        self._shifts = parameters.split(shared - own)
-        self._totals = parameters.split(np.zeros_like(own))
+        self._parameters, self._own, self._shift = parameters, own, shared - own
+        self._shifts = parameters.split(self._shift)
+        self._start = [weights.clone() for weights in parameters.weights]
+        self._rate_sums = np.zeros(len(self._start))
 
-    def before_step(self) -> None:
-        self._steps += 1
-        for gradient, total, shift in zip(
-            self._parameters.gradients, self._totals, self._shifts, strict=True
-        ):
-            total.add_(gradient.nan_to_num(0, 0, 0))  # float16 overflows now and then, and skips that step
-            gradient.add_(shift)
+    def after_step(self) -> None:
+        rates = self._parameters.rates
+        self._rate_sums += rates
+        for weights, shift, rate in zip(self._parameters.weights, self._shifts, rates, strict=True):
+            weights.sub_(shift, alpha=rate)
 
     def finish(self) -> Carried:
-        control = self._parameters.join(self._totals) / self._steps
+        ends = zip(self._start, self._parameters.weights, self._rate_sums, strict=True)
+        control = self._parameters.join([(start - end) / rates for start, end, rates in ends]) - self._shift
         return Carried({"control": control}, report=control - self._own)

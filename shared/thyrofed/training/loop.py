@@ -80,7 +80,7 @@ def optimise(
     scaler, losses, pieces = hardware.scaler(), [], Pieces()
     begin = correction_for.get()
     correction = (
-        begin(Parameters(flat, [p for group, _ in groups for p in group])) if begin and flat else None
+        begin(Parameters(flat, optimiser)) if begin and flat else None
     )
 
     def backward(parts: Sequence[tuple[Batch, float]]) -> Tensor:
@@ -101,6 +101,8 @@ def optimise(
             scaler.unscale_(optimiser)
             correction.before_step()
         scaler.step(optimiser)
+        if correction:
+            correction.after_step()
         scaler.update()
         optimiser.zero_grad()
     return float(torch.stack(losses).mean())

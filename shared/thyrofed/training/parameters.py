@@ -11,11 +11,17 @@ from thyrofed.networks.flat import FlatTensors
 
 
 class Parameters:
-    def __init__(self, flat: FlatTensors, trained: Sequence[Tensor]) -> None:
+    def __init__(self, flat: FlatTensors, optimiser: torch.optim.Optimizer) -> None:
         self.flat, self.length = flat, sum(flat.lengths)
-        self._trained = [parameter for parameter in trained if parameter.requires_grad]
+        found = [(p, group) for group in optimiser.param_groups for p in group["params"] if p.requires_grad]
+        self._trained, self._groups = [p for p, _ in found], [group for _, group in found]
         self._places = [flat.place_of(parameter) for parameter in self._trained]
         self.weights = [parameter.detach() for parameter in self._trained]
+
+    @property
+    def rates(self) -> list[float]:
+        """The learning rate of each in the present step."""
+        return [group["lr"] for group in self._groups]
 
     @property
     def gradients(self) -> list[Tensor]:

@@ -17,8 +17,11 @@ def _registry_name(name: str) -> str:
     return name
 
 
+NetworkName = Annotated[str, Field(max_length=100), AfterValidator(_registry_name)]
+
+
 class Options(Strict):
-    network: Annotated[str, Field(max_length=100), AfterValidator(_registry_name)] = DINOV2
+    network: NetworkName = DINOV2
     pretrained: bool = True
     input: Literal["nodule", "image"] = "nodule"
     size: int = Field(default=98, ge=32, le=1024)
