@@ -7,15 +7,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from thyrofed.errors import InputError, ThyrofedError
+from thyrofed.errors import InputError
 from thyrofed.files import write_atomically
 from thyrofed.plan import Plan, Values
 from thyrofed.protocol import Id, make_id
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study
 from thyrofed.systems import system_for
+from thyrofed_server.journal import read_manifest, take
 from thyrofed_sim.rehearsal import pin
 from thyrofed_sim.simulation import Simulator
 
@@ -65,10 +66,7 @@ class PlanFolder:
         self.refuse_other_files()
         self._out.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self._out / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self._out} is in use by a run that is going on.") from None
+        take(lock, self._out)
         try:
             self.resume()
             write_atomically(self._path, self._manifest.model_dump_json(indent=2))
@@ -87,13 +85,7 @@ class PlanFolder:
         runs = list(self._out.glob("runs/*"))
         if not any(is_finished(run) or any(run.glob("journal/*.step")) for run in runs):
             return
-        try:
-            content = json.loads(self._path.read_bytes())
-            if content["format"] > FORMAT:
-                raise InputError(f"{self._out} was written by a newer thyrofed. Upgrade to open it.")
-        except (KeyError, TypeError, ValueError):
-            raise ThyrofedError(f"{self._path} is damaged. Start again in a new folder.") from None
-        found = checked(_Manifest, content, self._path)
+        found = checked(_Manifest, read_manifest(self._path, FORMAT, self._out), self._path)
         self._refuse_another_study(found)
         self._manifest = found
 

@@ -82,6 +82,8 @@ class _PlanRun:
     def _run_all(self, candidates: Sequence[Candidate], engine: Engine) -> None:
         tasks, stages = [], self._folder.shared_stages.resolve()
         for candidate in candidates:
+            # Now, since the message may quote a cell, and a run's failure is written into the folder.
+            self._simulator.cohorts(system_for(candidate.study))
             inputs = self._folder.inputs(candidate.study)
             for study in self._candidates.runs_of(candidate):
                 out = self._out.resolve() / run_folder(study)

@@ -45,7 +45,7 @@ class Cluster:
                 raise ThyrofedError(f"No Ray cluster could be joined at '{address}'. {error}") from None
         pool = None
         try:
-            pool = _Pool(sites, *self._shares(ray.nodes()))
+            pool = _Pool(sites, *self._shares(ray.nodes()))  # type: ignore[no-untyped-call]
             yield pool.run_all
         finally:
             if pool:

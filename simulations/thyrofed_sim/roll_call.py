@@ -16,6 +16,8 @@ from thyrofed_sim.rehearsal import SimulatedSites
 from thyrofed_sim.simulation import Simulator, check_subgroups
 from thyrofed_sim.trial import throwaway_folder
 
+_REPLIES: list[type[Opened | Refusal]] = [Opened, Refusal]
+
 
 class SiteFacts(Strict):
     name: str
@@ -101,7 +103,7 @@ def _ask(study: Study, simulator: Simulator) -> tuple[dict[str, Opened], dict[st
             members = {name: gates[name].identity if name in gates else "0" * 64 for name in study.sites}
             request = Open(run=run, version=__version__, study=study.model_dump(mode="json"), members=members)
             for name, gate in gates.items():
-                reply: Opened | Refusal = wire.unpack(gate.reply(wire.pack(request)), [Opened, Refusal])
+                reply = wire.unpack(gate.reply(wire.pack(request)), _REPLIES)
                 if isinstance(reply, Opened):
                     opened[name] = reply
                 else:

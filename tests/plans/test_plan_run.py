@@ -85,7 +85,7 @@ def test_test_labels_change_no_search_and_no_choice(simulate, tmp_path):
     assert first["evaluations"][0]["auc"] == pytest.approx(1 - second["evaluations"][0]["auc"])
 
 
-@pytest.mark.parametrize("plan", [EVOLUTION, "sweep: {options.angle: [0.6, 2.5]}\n"])
+@pytest.mark.parametrize("plan", [EVOLUTION, "sweep: {options.angle: [0.6, 2.5]}\n"], ids=["search", "grid"])
 def test_each_rotation_chooses_without_its_center(simulate, tmp_path, plan):
     def mirrored(rows):
         return [row | {"x": -3 * row["x"], "y": -3 * row["y"]} for row in rows]

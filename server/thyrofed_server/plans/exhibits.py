@@ -9,7 +9,7 @@ from itertools import accumulate, cycle
 from thyrofed.evaluation.records import ALL
 from thyrofed.plan import in_words, is_question, shown
 from thyrofed.sections import Section
-from thyrofed_server.plans.results import FEDERATED, OverSeeds, PlanResults, Score, Spread
+from thyrofed_server.plans.results import FEDERATED, OverSeeds, PlanResults, Score, Spread, mean_of
 from thyrofed_server.report import wording as say
 from thyrofed_server.report.charts import COLOURS, GREY, Axis, Chart, Line, axis
 from thyrofed_server.report.forests import Forest, Row, of_aucs
@@ -21,7 +21,7 @@ OVER_SEEDS = "range over seeds"
 
 
 def with_sd(spread: Spread | None, *, signs: bool = False) -> str:
-    mean = say.decimal(spread and spread.mean, signs=signs)
+    mean = say.decimal(mean_of(spread), signs=signs)
     return f"{mean} ± {spread.sd:.3f}" if spread and spread.sd is not None else mean
 
 
@@ -50,7 +50,7 @@ def contests(results: PlanResults, arm: str = FEDERATED) -> dict[str, list[Score
 
 def _row(cells: Sequence[str], spread: Spread | None, *more: str, main: bool) -> Row:
     interval = (spread.min, spread.max) if spread and spread.sd is not None else None
-    return Row(cells, spread and spread.mean, interval, COLOURS[0] if main else GREY, more=more)
+    return Row(cells, mean_of(spread), interval, COLOURS[0] if main else GREY, more=more)
 
 
 def _forest(
@@ -119,36 +119,35 @@ def headlines(results: PlanResults) -> list[OverSeeds]:
     return sorted(rows, key=place)
 
 
-def name_of(results: PlanResults, row: OverSeeds) -> str:
-    place = where(results.by_id[row.setting].question, row.held_out if results.rotating else None)
-    return ", ".join(filter(None, [say.arm_name(row.arm), place]))
+def place_of(results: PlanResults, row: OverSeeds) -> str:
+    return where(results.by_id[row.setting].question, row.held_out if results.rotating else None)
 
 
 def chosen(results: PlanResults) -> Forest | None:
-    rows, figures = [], headlines(results)
-    compared = any(row.federated_gain for row in figures)
-    for cohort, heading in COHORTS.items():
-        own = [row for row in figures if row.cohort == cohort]
-        rows += [Row((heading,), heading=True)] * bool(own)
-        for row in own:
-            more = [say.percent(spread and spread.mean) for spread in (row.sensitivity, row.specificity)]
-            more = [say.decimal(row.auc and row.auc.sd)] * (len(results.seeds) > 1) + more
-            more += [with_sd(row.federated_gain, signs=True)] * (row.arm != FEDERATED and compared)
-            rows.append(
-                _row((name_of(results, row), say.cell(row.cases)), row.auc, *more, main=row.arm == FEDERATED)
-            )
-    headers = ["SD"] * (len(results.seeds) > 1) + ["Sens.", "Spec."] + ["Federated minus this"] * compared
+    figures, seeds = headlines(results), len(results.seeds)
+    compared = any(row.arm != FEDERATED for row in figures)
+    groups = defaultdict(list)
+    for row in figures:
+        # Arms stand together under their question. With one arm, the questions do.
+        place, arm = place_of(results, row), say.arm_name(row.arm)
+        heading = f"{COHORTS[row.cohort]}: {place}" if compared and place else COHORTS[row.cohort]
+        more = [say.decimal(row.auc.sd if row.auc else None)] * (seeds > 1)
+        more += [say.percent(mean_of(spread)) for spread in (row.sensitivity, row.specificity)]
+        more += [with_sd(row.federated_gain, signs=True)] * (row.arm != FEDERATED)
+        cells = (arm if compared else place or arm, say.cell(row.cases))
+        groups[heading].append(_row(cells, row.auc, *more, main=row.arm == FEDERATED))
+    rows = [row for heading, own in groups.items() for row in (Row((heading,), heading=True), *own)]
+    headers = ["SD"] * (seeds > 1) + ["Sens.", "Spec."] + ["Federated minus this"] * compared
     columns = ("Model", results.unit.capitalize())
-    return _forest("AUC of each arm", columns, rows, headers, len(results.seeds)) if rows else None
+    return _forest("AUC of each arm", columns, rows, headers, seeds) if rows else None
 
 
 def by_site(results: PlanResults) -> Section | None:
     found: dict[tuple[str, str, str], dict[str, OverSeeds]] = defaultdict(dict)
     for row in results.over_seeds:
         if row.site != ALL and row.model == "final" and row.arm in (FEDERATED, "pooled", f"local:{row.site}"):
-            place = where(results.by_id[row.setting].question, row.held_out if results.rotating else None)
             role = "held out" if row.cohort == "external" else "training"
-            found[place, row.site, role][row.arm.partition(":")[0]] = row
+            found[place_of(results, row), row.site, role][row.arm.partition(":")[0]] = row
     names = {FEDERATED: "Federated", "pooled": "Pooled data", "local": "Alone"}
     arms = [arm for arm in names if any(arm in rows for rows in found.values())]
     gains, places = "local" in arms, any(place for place, _, _ in found)

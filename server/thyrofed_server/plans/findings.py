@@ -3,24 +3,22 @@
 from collections.abc import Iterator
 
 from thyrofed.plan import shown
-from thyrofed_server.plans.exhibits import contests, headlines, name_of, tuned, with_sd
-from thyrofed_server.plans.results import FEDERATED, PlanResults
+from thyrofed_server.plans.exhibits import contests, headlines, place_of, tuned, with_sd
+from thyrofed_server.plans.results import FEDERATED, PlanResults, mean_of
 from thyrofed_server.report import wording as say
 
 
 def headline(results: PlanResults) -> str:
     ours = [row for row in headlines(results) if row.arm == FEDERATED]
     ours = [row for row in ours if row.cohort == ours[0].cohort]
-    known = sorted((row for row in ours if row.auc), key=lambda row: row.auc.mean if row.auc else 0)
+    known = sorted((row for row in ours if row.auc), key=lambda row: mean_of(row.auc) or 0)
     if not known:
         return "No chosen setting has a test AUC."
     patients = "On test patients" if known[0].cohort == "internal" else "On patients held out of training"
     seeds = f" (mean ± SD over {len(results.seeds)} seeds)" if len(results.seeds) > 1 else ""
     if len(known) == 1:
         return f"{patients}, the federated model reached an AUC of {with_sd(known[0].auc)}{seeds}."
-    low, high = (
-        f"{with_sd(row.auc)} ({name_of(results, row).partition(', ')[2]})" for row in (known[0], known[-1])
-    )
+    low, high = (f"{with_sd(row.auc)} ({place_of(results, row)})" for row in (known[0], known[-1]))
     return f"{patients}, the federated model's AUC{seeds} ranged from {low} to {high}."
 
 
@@ -34,7 +32,7 @@ def choices(results: PlanResults) -> Iterator[str]:
         )
         if second.validation_auc and second.validation_auc.max >= best.validation_auc.min:
             sentence += (
-                " The next best is as good, within the seeds' range."
+                " Its seeds overlap with those of the next best."
                 if len(results.seeds) > 1
                 else " It is a tie."
             )

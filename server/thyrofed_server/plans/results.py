@@ -39,6 +39,10 @@ class Spread(Strict):
         return cls(mean=statistics.fmean(known), sd=sd, min=min(known), max=max(known))
 
 
+def mean_of(spread: Spread | None) -> float | None:
+    return spread.mean if spread else None
+
+
 class Setting(Strict):
     id: str
     values: dict[str, Any]  # by swept key

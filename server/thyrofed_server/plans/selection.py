@@ -1,5 +1,6 @@
 """Choosing among a plan's settings. A run's test figures are read only once it has been chosen."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from thyrofed_server.plans.results import (
     SeedEvaluation,
     Setting,
     Spread,
+    mean_of,
 )
 from thyrofed_server.report.findings import alarms
 from thyrofed_server.report.trials import trials
@@ -49,7 +51,7 @@ class Tally:
     def fitness(self) -> dict[str, float | None]:
         """For a search, whose runs have one rotation each."""
         scores = (score for name in self._validation for score in self._scores(name))
-        return {s.setting: s.validation_auc and s.validation_auc.mean for s in scores if s.arm == FEDERATED}
+        return {s.setting: mean_of(s.validation_auc) for s in scores if s.arm == FEDERATED}
 
     def results(self, plan: Plan, settings: Sequence[Setting], out: Path) -> PlanResults:
         order = {setting.id: place for place, setting in enumerate(settings)}
@@ -59,20 +61,16 @@ class Tally:
         chosen = {(score.setting, score.arm, score.held_out) for score in scores if score.chosen}
         by_id = {setting.id: setting for setting in settings}
         rows, notes, wanted = [], list(_notes(by_id, runs, scores, out)), {key[0] for key in chosen}
+        raised: dict[str, str] = {}
         rotating = len({score.held_out for score in scores}) > 1
         for run in runs:
             if run.setting in wanted:
                 results = load_results(out / run.folder)
                 own = [row for row in results.evaluations if (run.setting, row.arm, row.held_out) in chosen]
                 rows += [SeedEvaluation(**dict(row), setting=run.setting, seed=run.seed) for row in own]
-                for score in scores:
-                    if score.chosen and (score.setting, score.arm) == (run.setting, FEDERATED):
-                        ours = [each for each in trials(results) if each.held_out == score.held_out]
-                        place = where(by_id[run.setting].question, score.held_out if rotating else None)
-                        notes += [
-                            f"{text} ({place})" if place and text not in results.notes else text
-                            for text in alarms(results, ours)
-                        ]
+                for held_out in dict.fromkeys(row.held_out for row in own if row.arm == FEDERATED):
+                    place = where(by_id[run.setting].question, held_out if rotating else None)
+                    raised |= {k: v for k, v in _alarms(results, held_out, place) if k not in raised}
         shown = next((run for run in runs if run.setting in wanted), next(r for r in runs if not r.error))
         first = load_results(out / shown.folder)
         return PlanResults(
@@ -88,7 +86,7 @@ class Tally:
             over_seeds=tuple(_over_seeds(rows, by_id)),
             over_centers=tuple(_over_centers(rows, by_id)),
             evaluations=tuple(rows),
-            notes=tuple(dict.fromkeys(notes)),
+            notes=tuple(dict.fromkeys([*notes, *raised.values()])),
         )
 
     def _scores(self, setting: str) -> Iterator[Score]:
@@ -126,8 +124,8 @@ def _over_seeds(rows: Sequence[SeedEvaluation], settings: dict[str, Setting]) ->
     groups = defaultdict(list)
     for row in rows:
         groups[patients(row), row.arm, row.model].append(row)
-    for (where, arm, model), group in groups.items():
-        pairs = [(ours.get((where, row.seed)), row.auc) for row in group]
+    for (same, arm, model), group in groups.items():
+        pairs = [(ours.get((same, row.seed)), row.auc) for row in group]
         gains = [None if a is None or b is None else a - b for a, b in pairs]
         yield OverSeeds(
             **group[0].model_dump(include=set(OverSeeds.model_fields) - set(_FIGURES)),
@@ -145,6 +143,13 @@ def _over_centers(rows: Sequence[SeedEvaluation], settings: dict[str, Setting]) 
         if len({(row.site, row.held_out) for row in group}) == len({row.site for row in group}):  # each once
             for summary in summaries(Assessment(evaluations=tuple(group))):
                 yield OverCenters(**dict(summary), question=question, seed=seed)
+
+
+def _alarms(results: Results, held_out: str | None, place: str) -> Iterator[tuple[str, str]]:
+    """Each under a key without its figures, so that several seeds raise it once."""
+    for text in alarms(results, [each for each in trials(results) if each.held_out == held_out]):
+        suffix = f" ({place})" if place and text not in results.notes else ""
+        yield re.sub(r"\d\.\d+", "", text) + suffix, text + suffix
 
 
 def _notes(

@@ -5,10 +5,10 @@ from pathlib import Path
 from rich.console import Console
 
 from thyrofed_server.plans import findings
-from thyrofed_server.plans.exhibits import COHORTS, headlines, name_of, with_sd
-from thyrofed_server.plans.results import PlanResults
+from thyrofed_server.plans.exhibits import COHORTS, headlines, place_of, with_sd
+from thyrofed_server.plans.results import PlanResults, mean_of
 from thyrofed_server.report.terminal import plain_table, printable
-from thyrofed_server.report.wording import SYNTHETIC, percent
+from thyrofed_server.report.wording import SYNTHETIC, arm_name, percent
 
 MOST_WARNINGS = 5
 
@@ -25,8 +25,9 @@ def print_plan(results: PlanResults, folder: Path) -> None:
             table.add_column(header, justify="right", no_wrap=True)
         for row in headlines(results):
             if row.cohort == cohort:
-                shares = (percent(spread and spread.mean) for spread in (row.sensitivity, row.specificity))
-                table.add_row(printable(name_of(results, row)), with_sd(row.auc), *shares)
+                shares = (percent(mean_of(spread)) for spread in (row.sensitivity, row.specificity))
+                name = ", ".join(filter(None, [arm_name(row.arm), place_of(results, row)]))
+                table.add_row(printable(name), with_sd(row.auc), *shares)
         if table.rows:
             console.print("", table)
     console.print()
