@@ -1,6 +1,6 @@
 """PTC-MAS on real ultrasound: TN5000 as three sites, and TN3K as a held-out center.
 
-python -m benchmarks.ptc_mas DATA OUT
+python benchmarks/ptc_mas.py DATA OUT
 
 DATA holds ultrasound/tn5000 and ultrasound/tn3k, each with a cases.csv. The same command again resumes.
 """
@@ -10,7 +10,7 @@ import json
 import os
 from pathlib import Path
 
-from benchmarks.classifier import STUDIES, site_file, thyrofed
+from classifier import STUDIES, site_file, thyrofed
 
 
 def main():
