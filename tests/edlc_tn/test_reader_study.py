@@ -76,7 +76,8 @@ def test_nothing_leaves_that_rests_on_fewer_than_min_patients():
 
 def test_a_column_of_tirads_levels_is_left_out_whole_and_reported():
     (section,) = reader_sections("", {"a": answer({"reader_1": np.arange(120) % 5 + 1})})
-    assert not section.rows and "1 reader_* column(s) with more than yes and no" in section.text
+    assert not section.rows
+    assert "1 reader_* column(s) with more than yes and no" in section.text
 
 
 def test_readers_keep_their_numbers_and_names_become_numbers():
@@ -90,7 +91,8 @@ def test_readers_keep_their_numbers_and_names_become_numbers():
 
 def test_sites_with_other_readers_are_not_added_up_and_no_readers_give_no_section():
     figures, _ = reader_sections("", {"a": answer(COLUMNS), "b": answer({"reader_1": COLUMNS["reader_1"]})})
-    assert list(table(figures, "b")) == ["Reader 1"] and not table(figures, "all")
+    assert list(table(figures, "b")) == ["Reader 1"]
+    assert not table(figures, "all")
     assert reader_sections("", {"a": answer({})}) == []
 
 

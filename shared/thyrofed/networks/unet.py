@@ -10,13 +10,15 @@ from torch.nn import functional
 from thyrofed.networks.flat import FlatTensors
 
 
-def _layer(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+def layer(before: int, after: int, size: int = 3, stride: int = 1, *, grouped: bool = False) -> nn.Sequential:
+    """With GroupNorm no picture depends on another, and no statistics differ between sites."""
     convolution = nn.Conv2d(before, after, size, stride, (size - stride) // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+    norm = nn.GroupNorm(after // 8, after) if grouped else nn.BatchNorm2d(after)
+    return nn.Sequential(convolution, norm, nn.ReLU(inplace=True))
 
 
 def _block(before: int, after: int) -> nn.Sequential:
-    return nn.Sequential(_layer(before, after), _layer(after, after))
+    return nn.Sequential(layer(before, after), layer(after, after))
 
 
 def local_contrast(images: Tensor) -> Tensor:
@@ -52,7 +54,7 @@ class UNet(nn.Module):
         self.stem = stem
         first = _block(3, widths[0])
         if stem > 1:
-            first[0] = _layer(4, widths[0], 2 * stem, stem)
+            first[0] = layer(4, widths[0], 2 * stem, stem)
         self.down = nn.ModuleList([first, *(_block(a, b) for a, b in pairwise(widths))])
         rising = list(pairwise(reversed(widths)))
         self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1, bias=False) for a, b in rising)

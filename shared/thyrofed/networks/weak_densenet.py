@@ -40,3 +40,22 @@ class WeakDenseNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.connected(self.body(images).mean((2, 3)))
         return features
+
+
+class RegionClassifier(nn.Module):
+    """One logit, which is the same as the paper's softmax over two, from a grey region and its mask.
+
+    If `masked`, it sees nothing of the region outside the mask.
+    """
+
+    def __init__(self, blocks: int, layers: int, growth: int, *, masked: bool) -> None:
+        super().__init__()
+        self.masked, self.backbone = masked, WeakDenseNet(2, blocks, layers, growth)
+        self.head = nn.Linear(self.backbone.width, 1)
+
+    def forward(self, images: Tensor, masks: Tensor) -> Tensor:
+        """Both are (n, 1, side, side), from 0 to 1."""
+        both = torch.cat([images * masks if self.masked else images, masks], dim=1)
+        features = self.backbone((2 * both - 1).contiguous(memory_format=torch.channels_last))
+        logits: Tensor = self.head(features)[:, 0].float()
+        return logits

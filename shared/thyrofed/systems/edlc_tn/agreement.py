@@ -23,7 +23,7 @@ def panel_values(votes: NDArray[np.bool_]) -> Floats:
 
 
 def icc(totals: Floats) -> float:
-    """Shrout and Fleiss's ICC(2,1), the absolute agreement of single readers, from totals of `panel_values`."""
+    """Shrout and Fleiss's ICC(2,1), single readers' absolute agreement, from totals of `panel_values`."""
     cases, squared_rows, by_reader = totals[0], totals[1], totals[2:]
     readers, yes = len(by_reader), by_reader.sum()
     grand = yes**2 / (cases * readers)

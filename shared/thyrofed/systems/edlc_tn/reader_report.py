@@ -21,9 +21,9 @@ _COLUMNS = (
     *("Accuracy less the model's", "Its 95% interval"),
 )
 _TEXT = (
-    "A reader is judged on the images that they read, and the panel on those that all of them read. A tie among "
-    "the readers is a yes; with the model as one more voter, the model decides a tie. The difference in accuracy "
-    "is paired, on the same images. Sites are added up if their readers have the same numbers."
+    "A reader is judged on the images that they read, and the panel on those that all of them read. A tie "
+    "among the readers is a yes; with the model as one more voter, the model decides a tie. The difference "
+    "in accuracy is paired, on the same images. Sites are added up if their readers have the same numbers."
 )
 _AGREEMENT = (
     "Cohen's kappa of each pair, and the intraclass correlation ICC(2,1) of all. Intervals allow for several "
@@ -36,7 +36,8 @@ def reader_sections(cohort: str, answers: OwnAnswers) -> list[Section]:
     every = {site: Readings.from_array(answers[site]) for site in sorted(answers)}
     sites = {site: own for site, own in every.items() if own.numbers}
     notes = [
-        f"{site} has {own.unreadable} {PREFIX}* column(s) with more than yes and no in them, which are left out."
+        f"{site} has {own.unreadable} {PREFIX}* column(s) with more than yes and no in them, which are left "
+        "out."
         for site, own in every.items()
         if own.unreadable
     ]
@@ -50,10 +51,10 @@ def reader_sections(cohort: str, answers: OwnAnswers) -> list[Section]:
     figures = tuple((site, *row) for site, own in sites.items() for row in _figures(own))
     agreement = tuple((site, *row) for site, own in sites.items() for row in _agreement(own))
     text = " ".join([_TEXT] * bool(figures) + notes)
-    sections = [Section(title=f"Readers and the model {cohort}", text=text, columns=_COLUMNS, rows=figures)]
+    sections = [Section(title=f"Readers and the model: {cohort}", text=text, columns=_COLUMNS, rows=figures)]
     if agreement:
         columns = ("Site", "Figure", "Images", "Value", "95% interval")
-        title = f"Agreement between readers {cohort}"
+        title = f"Agreement between readers: {cohort}"
         sections.append(Section(title=title, text=_AGREEMENT, columns=columns, rows=agreement))
     return sections if text else []
 

@@ -59,8 +59,8 @@ class Readings:
 class ReaderSums(Query):
     name = "reader_sums"
     leaves = (
-        "if the case table has reader_* columns: how often each reader is right and agrees with each other one, "
-        "under a number and never the column's name"
+        "if the case table has reader_* columns: how often each reader is right and agrees with each other "
+        "one, under a number and never the column's name"
     )
     alone = True
 
