@@ -31,3 +31,9 @@ def test_method_three_keeps_millimetres_across_scanners_and_pads_with_zeros():
         assert extent == [40, 20]
         assert not middle[:38].any()
     assert picture("III", 40, 20)[1] == [20, 10]  # in pixels
+
+
+def test_the_finest_scale_that_a_table_may_state_is_cut_in_little_memory():
+    pair = Scan(np.full((600, 800), 255, np.uint8), 0.002), Nodule((0, 0, 800, 600))
+    pictures = Crops(250, CutBy("III", 0, 100, True)).of([[pair]])  # a square of 50,000 pixels
+    assert pictures.pixels.sum() / 255 == pytest.approx(4 * 3, rel=0.1)

@@ -29,6 +29,7 @@ from thyrofed.training.plain import head_loss, network_loss
 
 SPECKLE_SCANS = 64
 SPECKLE_MM_PER_PX = 0.15
+LONGEST_WINDOW_PX = 4096  # a very fine scale must not ask for gigabytes of black
 
 # From a scan and a nodule to the pixels to cut from, and the width and height in them that the network sees.
 # As text, it says how it cuts.
@@ -58,10 +59,11 @@ def window(
     pixels: NDArray[np.uint8], middle: NDArray[np.float64], extent_px: NDArray[np.float64], side: int
 ) -> NDArray[np.uint8]:
     """The rectangle of this width and height, resized to a square. Black where the pixels end."""
-    near, far = middle - extent_px / 2, middle + extent_px / 2
+    shrink = 1 + int(extent_px.max() // LONGEST_WINDOW_PX)
+    near, far = (middle - extent_px / 2) / shrink, (middle + extent_px / 2) / shrink
     # Whole pixels are cut, and the resize takes the fraction, which matters when a nodule is small.
     corner = np.floor(near)
-    whole = Image.fromarray(pixels).crop((*corner, *np.ceil(far)))
+    whole = Image.fromarray(pixels).reduce(shrink).crop((*corner, *np.ceil(far)))
     return np.asarray(whole.resize((side, side), Image.Resampling.BILINEAR, (*near - corner, *far - corner)))
 
 

@@ -115,11 +115,14 @@ class Part(ABC, Generic[Module]):
         # Opacus is slow to import, and a study without privacy never needs it.
         from thyrofed.training.private import by_backward, train_privately
 
+        owners = patients[lesson.cases] if lesson else patients
+        theirs = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum())[:-1]
+
         def parts_of(patient: int) -> Iterator[Tensor]:
             assert lesson is not None
             # From a shared stream, one patient's presence would change how the next ones' are varied.
             torch.manual_seed(secrets.randbits(63))
-            rows = np.flatnonzero(patients[lesson.cases] == patient)
+            rows = theirs[patient]
             for batch in np.array_split(rows, -(-len(rows) // PRIVATE_ROWS)):
                 yield lesson.loss(batch) * (len(batch) / len(rows))
 
@@ -129,7 +132,7 @@ class Part(ABC, Generic[Module]):
         train_privately(
             groups,
             by_backward([tensor for group, _ in groups for tensor in group], parts_of),
-            patients=len(set(patients.tolist())),
+            patients=len(theirs),
             declared_patients=site.declared_patients,
             mechanism=site.mechanism,
             noise_multiplier=site.noise_multiplier,

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from thyrofed.errors import InputError
-from thyrofed.systems.classifier.settings import NetworkName as NetworkName
 from thyrofed.systems.nodules.settings import Training, training_of
 
 Keys = dict[str, Any]

@@ -35,7 +35,7 @@ def activation_map(network: ScanNetwork, image: Tensor, radii: Tensor) -> NDArra
     watched = [network.backbone] if network.over_nodule else list(network.backbone.modules())
     hooks = [module.register_forward_hook(note) for module in watched]
     try:
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             slopes = torch.autograd.grad(network(image.clone().requires_grad_(), radii).sum(), seen)
     finally:
         for hook in hooks:

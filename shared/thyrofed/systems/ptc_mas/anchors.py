@@ -18,7 +18,7 @@ ITERATIONS = 50
 def shares_of(scan: Scan) -> NDArray[np.float32]:
     """The boxes of its nodules, (n, 4), as shares of the scan."""
     boxes = np.reshape([nodule.box for nodule in scan.nodules], (-1, 4))
-    return np.clip(boxes / np.tile(scan.pixels.shape[::-1], 2), 0, 1).astype(np.float32)
+    return np.asarray(np.clip(boxes / np.tile(scan.pixels.shape[::-1], 2), 0, 1), np.float32)
 
 
 class BoxSizes(Query):
@@ -39,7 +39,7 @@ class BoxSizes(Query):
         boxes = np.concatenate([np.empty((0, 4)), *(boxes for _, boxes in own)])
         logs = np.log2(np.maximum(boxes[:, 2:] - boxes[:, :2], 2 ** LOG_RANGE[0]))
         weights = 1 / np.bincount(owners)[owners]
-        return np.asarray(np.histogram2d(*logs.T, BINS, [LOG_RANGE] * 2, weights=weights)[0], np.float64)
+        return np.asarray(np.histogramdd(logs, BINS, [LOG_RANGE] * 2, weights=weights)[0], np.float64)
 
     def sensitivity(self, system: System) -> float:
         return 1.0

@@ -1,4 +1,4 @@
-"""PTC-MAS (Diagnostics 2023): a detector finds the nodule, and three networks vote on its crop."""
+"""PTC-MAS: a detector finds the nodule, and three networks vote on its crop."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
