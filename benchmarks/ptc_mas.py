@@ -13,8 +13,9 @@ from pathlib import Path
 from classifier import STUDIES, site_file, thyrofed
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def measure(about, study, *others):
+    """The study on three sites of TN5000 and on the other sets, whole."""
+    parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
@@ -22,9 +23,9 @@ def main():
     out.mkdir(parents=True, exist_ok=True)
     if not (out / "sites").exists():
         thyrofed("split", site_file(data, "tn5000", out), "--out", out / "sites", "--sites", 3)
-    sites = [*sorted((out / "sites").glob("*.yaml")), site_file(data, "tn3k", out)]
+    sites = [*sorted((out / "sites").glob("*.yaml")), *(site_file(data, name, out) for name in others)]
     before = os.times()
-    thyrofed("simulate", STUDIES / "ptc-mas-tn5000.yaml", *sites, "--out", out / "run")
+    thyrofed("simulate", STUDIES / study, *sites, "--out", out / "run")
     after = os.times()
     for section in json.loads((out / "run" / "results.json").read_bytes())["sections"]:
         print(f"\n{section['title']}")
@@ -35,4 +36,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    measure(__doc__, "ptc-mas-tn5000.yaml", "tn3k")

@@ -97,6 +97,13 @@ def test_training_on_starts_from_the_model(trained):
         ptc_mas(training={"fine_tune": 0}).train_on(fed, model)
 
 
+def test_training_on_without_boxes_keeps_the_detector(trained):
+    model, system = trained[2].model, ptc_mas()
+    later = system.train_on(PlainFederation(system, {"a": cases(6, annotated=False)}), model).model
+    assert system.finder.own(later.tensors) == system.finder.own(model.tensors)
+    assert later.digest != model.digest
+
+
 def test_an_unknown_scale_is_never_guessed():
     (case,) = cases(1)
     unscaled = replace(case, scans=(replace(case.scans[0], mm_per_px=None),))

@@ -15,12 +15,15 @@ class MapEncoder(nn.Module):
     `where` is the study's key for this network, for messages.
     """
 
+    SIXTHS: tuple[int, ...] = (2, 3, 4)  # of a plain transformer's depth, at which its maps are read
+
     grey_mean: Tensor
     grey_std: Tensor
 
     def __init__(self, name: str, size: int, *, fine_tune: float, pretrained: bool, where: str) -> None:
         super().__init__()
-        self.backbone = create_backbone(name, size, layers=_layers(name, size, where), pretrained=pretrained)
+        layers = _layers(name, size, self.SIXTHS, where)
+        self.backbone = create_backbone(name, size, layers=layers, pretrained=pretrained)
         config: Any = self.backbone.pretrained_cfg
         self.register_buffer("grey_mean", torch.tensor(config["mean"]).float().view(-1, 1, 1))
         self.register_buffer("grey_std", torch.tensor(config["std"]).float().view(-1, 1, 1))
@@ -56,8 +59,8 @@ def _standardised(maps: Tensor, axes: tuple[int, ...]) -> Tensor:
     return centred * (centred.square().mean(axes, keepdim=True) + 1e-5).rsqrt()
 
 
-def _layers(name: str, size: int, where: str) -> tuple[int, ...]:
-    """Three from the middle of a plain transformer. Of another network, those of stride 8 and more."""
+def _layers(name: str, size: int, depths: tuple[int, ...], where: str) -> tuple[int, ...]:
+    """Those at these sixths of a plain transformer. Of another network, those of stride 8 and more."""
     try:
         with torch.device("meta"):
             stages: Any = create_backbone(name, size, layers=(-1,), pretrained=False).feature_info
@@ -67,6 +70,6 @@ def _layers(name: str, size: int, where: str) -> tuple[int, ...]:
     if size % max(strides):
         raise InputError(f"{where}.size: {name} needs a multiple of {max(strides)}.")
     if len(set(strides)) == 1:
-        return tuple(sorted({max(len(strides) * sixths // 6 - 1, 0) for sixths in (2, 3, 4)}))
+        return tuple(sorted({max(len(strides) * sixths // 6 - 1, 0) for sixths in depths}))
     last_of = {stride: place for place, stride in enumerate(strides) if stride >= min(8, max(strides))}
     return tuple(last_of.values())

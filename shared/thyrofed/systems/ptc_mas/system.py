@@ -1,6 +1,7 @@
 """PTC-MAS: a detector finds the nodule, and three networks vote on its crop."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from thyrofed.blobs import Blob
 from thyrofed.cases import Case, Scan
 from thyrofed.errors import InputError
 from thyrofed.evaluation import operating_point
-from thyrofed.federation import Federation, Weights
+from thyrofed.federation import Federation, TooFewPatients, Weights
 from thyrofed.model import Model
 from thyrofed.query import Mechanism
 from thyrofed.sections import Section
@@ -90,7 +91,9 @@ class PtcMas(NoduleSystem):
 
     def train_on(self, fed: Federation, model: Model) -> Outcome:
         """Of the final model alone: it does not hold the other crop methods, and has seen every fold."""
-        weights = self._train_detector(fed, self.fitting(model))
+        weights = self.fitting(model)
+        with suppress(TooFewPatients):  # sites that have labels alone keep the detector as it is
+            weights = self._train_detector(fed, weights)
         return self._outcome({self.options.crop: self._train_voters(fed, weights, self.options.crop)}, ())
 
     def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
