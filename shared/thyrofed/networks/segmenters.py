@@ -57,6 +57,8 @@ def _like(maps: Tensor, other: Tensor) -> Tensor:
 class EncoderUNet(Segmenter):
     """A U-Net whose way down is the encoder's. A transformer has one grid, and gets coarser ones added."""
 
+    SIXTHS = (2, 3, 4, 5)
+
     def __init__(self, name: str, size: int, *, width: int, fine_tune: float, pretrained: bool) -> None:
         super().__init__(name, size, fine_tune=fine_tune, pretrained=pretrained, where=WHERE)
         self.side, steps = 4 * (size // self.finest_stride), max(LEVELS, len(self.channels)) - 1
@@ -90,7 +92,7 @@ class EncoderUNet(Segmenter):
 
 
 class VggFcn(Segmenter):
-    """Supplementary Table 2, which is FCN-8s (Long et al. 2015). The table gives no widths: they are FCN's."""
+    """Supplementary Table 2, which is FCN-8s (Long et al. 2015). It gives no widths: they are FCN's."""
 
     def __init__(self, name: str, size: int, *, fine_tune: float, pretrained: bool) -> None:
         super().__init__(name, size, fine_tune=fine_tune, pretrained=pretrained, where=WHERE)

@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from thyrofed.errors import InputError
 from thyrofed.settings import Strict, checked
 from thyrofed.study import Study, _as_list
-from thyrofed.systems.classifier.settings import DINOV2
+from thyrofed.systems.classifier.settings import DINOV2, NetworkName
 from thyrofed.systems.edlc_tn.combinations import COMBINATIONS, Combination
-from thyrofed.systems.nodules.presets import NetworkName, section, staged
+from thyrofed.systems.nodules.presets import section, staged
 from thyrofed.systems.nodules.settings import Training
 
 SEGMENTER = "segmenter"
@@ -25,9 +25,9 @@ Networks = Annotated[tuple[NetworkName, ...], BeforeValidator(_as_list), Field(m
 class SegmenterOptions(Strict):
     network: NetworkName = DINOV2  # a VGG makes it the paper's FCN, and any other the encoder of a U-Net
     size: int = Field(default=224, ge=64, le=1024)
-    width: int = Field(default=48, ge=8, le=512, multiple_of=8)
+    width: int = Field(default=96, ge=8, le=512, multiple_of=8)
     confidence: float = Field(default=0.05, ge=0.001, le=1)
-    outline_repeats: int = Field(default=3, ge=1, le=100)
+    outline_repeats: int = Field(default=4, ge=1, le=100)
 
 
 class DenseNetOptions(Strict):
@@ -132,7 +132,7 @@ def resolve(study: Study) -> Settings:
         section(study.training, SEGMENTER, "training"),
         "training.segmenter",
         paper or not options.pretrained,
-        frozen={"rounds": 12, "batch_size": 8, "head_rate": 3e-3},
+        frozen={"rounds": 12, "batch_size": 8, "head_rate": 2e-3},
         tuned={"rounds": 100, "batch_size": 8, "rate": 1e-5, "head_rate": 1e-4}
         if paper
         else {"rounds": 12, "batch_size": 8, "head_rate": 5e-3},

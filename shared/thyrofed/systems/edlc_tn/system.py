@@ -1,6 +1,7 @@
 """EDLC-TN: a segmenter finds the nodule, and weak classifiers of its region are combined."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import expit
 
 from thyrofed.cases import Case
 from thyrofed.evaluation import operating_point
-from thyrofed.federation import Federation, Weights
+from thyrofed.federation import Federation, TooFewPatients, Weights
 from thyrofed.model import Model
 from thyrofed.sections import Section
 from thyrofed.study import Study
@@ -76,8 +77,11 @@ class EdlcTn(NoduleSystem):
         return outcome
 
     def train_on(self, fed: Federation, model: Model) -> Outcome:
-        """Of the final model alone, which does not hold the comparison networks."""
-        return self._train_ensemble(fed, self._train_segmenter(fed, self.fitting(model)))
+        """Of the final model alone. Sites without annotations use the segmenter as it is."""
+        weights = self.fitting(model)
+        with suppress(TooFewPatients):
+            weights = self._train_segmenter(fed, weights)
+        return self._train_ensemble(fed, weights)
 
     def describe(self, fed: Federation, outcome: Outcome) -> list[Section]:
         return self._sections(fed, outcome.model, "test")
