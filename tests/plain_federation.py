@@ -59,6 +59,8 @@ class PlainFederation:
             for view in self._able(query):
                 updates.append(query.answer(replace(view, state=states.get(view.name, {}))))
                 states[view.name] = updates[-1].state
+            if len(updates) < min(2, len(self.sites)):
+                raise TooFewPatients(query.name)
             change = np.average([u.change for u in updates], axis=0, weights=[u.weight for u in updates])
             weights, start = dict(weights), 0
             for name in stage.averaged:

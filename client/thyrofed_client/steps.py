@@ -5,12 +5,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-import numpy as np
 import safetensors.numpy
 
-from thyrofed.files import write_atomically
 from thyrofed.query import Arrays
 from thyrofed.refusals import Reason, Refused
+from thyrofed.tensors import pieces_of, write_pieces
 from thyrofed_client.accounting import Charge
 from thyrofed_client.database import Database
 from thyrofed_client.ledger import Ledger
@@ -35,9 +34,7 @@ class Steps:
         """The files count only once the step's row exists, and that is written together with the charge."""
         for kind, arrays in files.items():
             if arrays:
-                # safetensors writes an array's memory as it lies, which would scramble a transposed one.
-                content = safetensors.numpy.save({k: np.asarray(a, order="C") for k, a in arrays.items()})
-                write_atomically(self._folder / f"{step}.{kind}", content, private=True)
+                write_pieces(self._folder / f"{step}.{kind}", pieces_of(arrays), private=True)
         with self._database.transaction():
             self._database.run("INSERT INTO steps VALUES (?, ?, '[]')", step, self._run)
             if charge:

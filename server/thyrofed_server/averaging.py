@@ -44,15 +44,17 @@ class Averaging:
         return None if vector is None else Blob(vector)
 
     def moved(
-        self, weights: Weights, total: Vector, weight: float, state: Weights
+        self, weights: Weights, total: Vector, weight: float, state: Weights, number: int
     ) -> tuple[Weights, Weights]:
         """The next weights and the next state. Raises `FloatingPointError` if a weight is not finite."""
         summed, *reports = np.split(total, self._vectors)
         change, kept = summed / np.float32(weight), _arrays(state)
         if reports and isinstance(self.strategy, SiteStrategy):
             kept = self.strategy.gather(reports[0], weight, kept)
-        # An optimiser's step in a variance would be no estimate of it, and soon be negative.
-        change[self._learned], kept = self.strategy.step(change[self._learned], kept)
+        if type(self.strategy).step is not Strategy.step:  # picking out a large model's values is slow
+            # An optimiser's step in a variance would be no estimate of it, and soon be negative.
+            step, kept = self.strategy.step(change[self._learned], kept)
+            change[self._learned] = step * self.strategy.schedule(number, self.stage.rounds)
         moved, start = {}, 0
         for name in self.stage.averaged:
             old = weights[name].array

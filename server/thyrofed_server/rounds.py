@@ -57,9 +57,14 @@ class Training:
                 point = self._round(point)
                 # Before validation: once a site is asked the next query, it forgets its last answer.
                 journal.save(step, point)
-            point = self._validated(point, validate)
+            number, result = len(point.rounds), ""
+            if number % self.stage.validate_every and number < self.stage.rounds:
+                point = point.model_copy(update={"validated": True})
+            else:
+                point = self._validated(point, validate)
+                result = _result(point.rounds[-1])
             self.of.progress.trained(step, point.rounds)
-            self.of.progress.update(title, len(point.rounds), self.stage.rounds, _result(point.rounds[-1]))
+            self.of.progress.update(title, number, self.stage.rounds, result)
         if point.weights:
             journal.save(step, point.model_copy(update={"weights": {}, "state": {}}))
         self.of.personal.update(self._personal(point.best, point.best_follows))
@@ -97,7 +102,7 @@ class Training:
         )
         total, weight, loss, sites = self._sum(ask, point.scale, self.of.quorum_of(ask.sites, point.absent))
         try:
-            weights, state = self._averaging.moved(point.weights, total, weight, point.state)
+            weights, state = self._averaging.moved(point.weights, total, weight, point.state, number)
         except FloatingPointError:
             raise _diverged(f"round {number + 1}") from None
         absent = tuple(name for name in ask.sites if name not in sites)

@@ -29,6 +29,7 @@ class Stage:
     # The network's tensors in the flat vector, as `FlatTensors.shapes` gives them. Each has its own 16-bit
     # scale, and its name tells a strategy whether it belongs to BatchNorm. By default, those of `averaged`.
     layout: Layout = field(default_factory=dict)
+    validate_every: int = 1  # rounds. The last is always validated.
     # Every option, setting and earlier model on which the result depends, as text. The runs of a sweep train
     # a stage once if they agree on this, on its start, and on all of the study but `options` and `training`.
     recipe: str | None = None

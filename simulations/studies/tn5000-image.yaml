@@ -4,5 +4,4 @@ name: tn5000-image
 system: classifier
 target: malignant
 options: {input: image}
-training: {rounds: 8}
 held_out: tn3k

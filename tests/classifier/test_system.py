@@ -13,6 +13,8 @@ from tests.plain_federation import PlainFederation
 from thyrofed.blobs import Blob
 from thyrofed.cases import Scan
 
+REGIONS = {"input": "image", "pooling": "regions", "size": 64}
+
 
 def trained(system):
     sites = {name: cases(40, seed) + cases(24, seed + 9, "validation") for seed, name in enumerate("ab")}
@@ -20,7 +22,8 @@ def trained(system):
 
 
 @pytest.mark.parametrize(
-    ("options", "training"), [({}, {}), ({}, {"fine_tune": 0}), ({"input": "image"}, {"epochs": 4})]
+    ("options", "training"),
+    [({}, {}), ({}, {"fine_tune": 0}), ({"input": "image"}, {"epochs": 4}), (REGIONS, {"epochs": 4})],
 )
 def test_it_learns(options, training):
     system = classifier(options, {"rounds": 4} | training)

@@ -43,7 +43,7 @@ def test_defaults_are_filled_in_so_that_an_approval_covers_them(tmp_path):
         ("strategy: fedavg\nsystem: llr-rf", "llr-rf trains no network"),
         *[
             (f"strategy: {name}\nprivacy: {{epsilon: 8}}", f"{name} does not work with `privacy`, because")
-            for name in ("fedprox", "scaffold", "fedbn")
+            for name in ("fedsgd", "fedprox", "scaffold", "fedbn")
         ],
     ],
 )

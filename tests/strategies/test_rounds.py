@@ -17,6 +17,7 @@ from tests.strategies.network_system import (
     study_with,
     unlike_sites,
 )
+from thyrofed.layout import in_statistics
 from thyrofed.model import load_model
 from thyrofed.strategies import STRATEGIES
 from thyrofed.training.loop import WARM_UP_STEPS
@@ -102,7 +103,7 @@ def losing(site, number):
     return lambda name, request: not (name == site and kind_of(request) == "Ask" and position in request)
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "fedsgd"])
 def test_every_round_gives_the_weights_of_the_reference(name, tmp_path):
     lab = unlike_sites(tmp_path)
     lab.conduct(study_of(name), tmp_path / "run")
@@ -113,6 +114,23 @@ def test_every_round_gives_the_weights_of_the_reference(name, tmp_path):
     assert {step["mode"] for step in steps if step["query"] == "round"} == {"masked"}
 
 
+def test_fedsgd_is_torchs_adam_on_the_loss_of_all_sites(tmp_path):
+    lab, (network, flat) = unlike_sites(tmp_path), build()
+    lab.conduct(study_with({"name": "fedsgd", "rate": 0.2}), tmp_path / "run")
+    cohorts = [load_cohort(gate.site, "features").cases for gate in lab.gates.values()]
+    sites = [[case for case in cases if case.split == "train"] for cases in cohorts]
+    optimiser, learned = (
+        torch.optim.Adam(network.parameters(), betas=(0.8, 0.99)),
+        ~in_statistics(flat.shapes),
+    )
+    for weights, factor in zip(Network.validated, [0.25, 0.5 * 0.85355, 0.75 * 0.5, 0.14645], strict=True):
+        optimiser.param_groups[0]["lr"] = 0.2 * factor
+        optimiser.zero_grad()
+        (sum(len(cases) * loss_of(network, cases) for cases in sites) / sum(map(len, sites))).backward()
+        optimiser.step()
+        np.testing.assert_allclose(weights[learned], flat.read()[learned], atol=TOLERANCE)
+
+
 @pytest.mark.parametrize("name", ["scaffold", "fedbn"])
 def test_a_site_that_misses_a_round_goes_on_from_its_last(name, tmp_path):
     lab = unlike_sites(tmp_path)
@@ -121,7 +139,7 @@ def test_a_site_that_misses_a_round_goes_on_from_its_last(name, tmp_path):
     np.testing.assert_allclose(Network.validated, reference(name, lab, [("b", 1)])[0], atol=TOLERANCE)
 
 
-@pytest.mark.parametrize("name", ["fedavgm", "fedyogi", "scaffold", "fedbn"])
+@pytest.mark.parametrize("name", ["fedsgd", "fedyogi", "scaffold", "fedbn"])
 def test_resuming_with_restarted_sites_gives_the_same_bits(name, tmp_path):
     lab, study = unlike_sites(tmp_path, "ab"), study_of(name)
     whole = lab.conduct(study, tmp_path / "whole")

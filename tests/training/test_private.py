@@ -1,8 +1,9 @@
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from thyrofed.query import Mechanism
-from thyrofed.training.private import train_privately
+from thyrofed.training.private import _normal_quantile, train_privately
 
 
 def test_steps_equal_clipping_by_hand_and_skip_only_the_broken_patients():
@@ -28,3 +29,9 @@ def test_steps_equal_clipping_by_hand_and_skip_only_the_broken_patients():
     step = -total / 0.5 / 12 * (1 + 0.5)
     torch.testing.assert_close(matrix.flatten(), 2 * step[:4])
     torch.testing.assert_close(vector, 5 * step[4:])
+
+
+def test_the_fast_quantile_is_the_normal_one_out_to_the_farthest_tail():
+    lower = (np.geomspace(1, 2**51, 2000).round() - 0.5) / 2**52
+    shares = np.concatenate([lower, 1 - lower])
+    np.testing.assert_allclose(_normal_quantile(shares), ndtri(shares), rtol=1e-12, atol=1e-15)

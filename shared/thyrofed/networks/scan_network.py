@@ -56,7 +56,7 @@ class ScanNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.over_nodule, self.fine_tuned = over_nodule, fine_tune > 0
-        self.side, layers, width = _plan(name, size, over_nodule)
+        self.side, layers, width = plan_backbone(name, size, inner_layers=over_nodule)
         self.backbone = create_backbone(name, self.side, layers=layers, pretrained=pretrained)
         config: Any = self.backbone.pretrained_cfg
         self.register_buffer("grey_mean", torch.tensor(config["mean"]).float().view(-1, 1, 1))
@@ -121,11 +121,11 @@ class ScanNetwork(nn.Module):
         self.feature_std.copy_(spread + 0.2 * spread.mean() + 1e-12)
 
 
-def _plan(name: str, size: int, over_nodule: bool) -> tuple[int, tuple[int, ...] | None, int]:
+def plan_backbone(name: str, size: int, *, inner_layers: bool) -> tuple[int, tuple[int, ...] | None, int]:
     """The side that the network takes, the layers to pool, and the number of features, found by trying."""
 
     def attempt(side: int) -> Any:
-        return create_backbone(name, side, layers=(-1,) if over_nodule else None, pretrained=False).eval()
+        return create_backbone(name, side, layers=(-1,) if inner_layers else None, pretrained=False).eval()
 
     try:
         trial = attempt(size)
@@ -137,9 +137,9 @@ def _plan(name: str, size: int, over_nodule: bool) -> tuple[int, tuple[int, ...]
         with torch.no_grad():
             output = trial(torch.zeros(1, len(trial.pretrained_cfg["mean"]), side, side))
     except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
-        remedy = "Try another size" + (", or options.pooling: global." if over_nodule else ".")
+        remedy = "Try another size" + (", or options.pooling: global." if inner_layers else ".")
         raise InputError(f"options: {name} does not work at size {size} ({error}). {remedy}") from None
-    if not over_nodule:
+    if not inner_layers:
         return side, None, output.numel()
     stages = trial.feature_info.info
     layers = texture_layers([stage["reduction"] for stage in stages])

@@ -8,6 +8,7 @@ from thyrofed.study import Study
 
 STRATEGIES = {
     "fedavg": "thyrofed.strategies.fedavg:FedAvg",
+    "fedsgd": "thyrofed.strategies.fedsgd:FedSgd",
     "fedprox": "thyrofed.strategies.fedprox:FedProx",
     "fedavgm": "thyrofed.strategies.fedavgm:FedAvgM",
     "fedadam": "thyrofed.strategies.fedadam:FedAdam",

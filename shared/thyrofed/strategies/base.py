@@ -38,6 +38,10 @@ class Strategy(Strict):
         """
         return change, state
 
+    def schedule(self, number: int, rounds: int) -> float:
+        """A factor on what `step` gives in a round, counted from 0."""
+        return 1
+
 
 @dataclass(frozen=True)
 class Carried:
@@ -57,6 +61,7 @@ class Correction:
         """Called when the optimiser has moved the weights, and may move them further."""
 
     def finish(self) -> Carried:
+        """Called after the last step, before the change in the weights is read."""
         return Carried()
 
 

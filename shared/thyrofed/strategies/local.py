@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,8 +15,25 @@ from thyrofed.strategies.base import Carried, Correction, SiteStrategy, Strategy
 if TYPE_CHECKING:
     from thyrofed.training.parameters import Parameters
 
-# Set while a round is answered whose strategy has a part at the site. `optimise` calls it.
-correction_for: ContextVar[Callable[[Parameters], Correction] | None] = ContextVar("correction", default=None)
+
+@dataclass
+class LocalRound:
+    """`optimise` begins and finishes it."""
+
+    strategy: SiteStrategy
+    broadcast: Vector | None
+    state: Arrays
+    finished: list[Carried] = field(default_factory=list)
+
+    def begin(self, parameters: Parameters) -> Correction:
+        return self.strategy.correction(parameters, self.broadcast, self.state)
+
+    def finish(self, correction: Correction) -> None:
+        self.finished.append(correction.finish())
+
+
+# Set while a round is answered whose strategy has a part at the site.
+local_round: ContextVar[LocalRound | None] = ContextVar("local round", default=None)
 
 
 def train_round(
@@ -26,25 +42,17 @@ def train_round(
     """The update, with the strategy's report after its change, and the strategy's next state at this site."""
     if not isinstance(strategy, SiteStrategy):
         return _update(query, site), {}
-    begun: list[Correction] = []
-
-    def begin(parameters: Parameters) -> Correction:
-        begun.append(strategy.correction(parameters, broadcast, state))
-        return begun[-1]
-
-    from thyrofed.training.loop import turn  # brings torch
-
-    token = correction_for.set(begin)
+    going_on = LocalRound(strategy, broadcast, state)
+    token = local_round.set(going_on)
     try:
-        with turn:  # until `finish`, which may read a network that simulated sites share
-            update = _update(query, site)
-            if len(begun) != (update.weight > 0):
-                raise ThyrofedError(
-                    f"The strategy needs '{query.name}' to call `optimise` once, with its `flat` tensors."
-                )
-            carried = begun[0].finish() if begun else Carried(state)
+        update = _update(query, site)
     finally:
-        correction_for.reset(token)
+        local_round.reset(token)
+    if len(going_on.finished) != (update.weight > 0):
+        raise ThyrofedError(
+            f"The strategy needs '{query.name}' to call `optimise` once, with its `flat` tensors."
+        )
+    carried = going_on.finished[0] if going_on.finished else Carried(state)
     if strategy.reports:
         report = np.zeros_like(update.change) if carried.report is None else carried.report
         update = replace(update, change=np.concatenate([update.change, report]))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from thyrofed.networks.flat import FlatTensors
-from thyrofed.strategies.local import correction_for
+from thyrofed.strategies.local import local_round
 from thyrofed.training.hardware import Hardware
 from thyrofed.training.parameters import Parameters
 from thyrofed.training.pieces import Pieces
@@ -78,10 +78,8 @@ def optimise(
     )
     full_rates = [group["lr"] for group in optimiser.param_groups]
     scaler, losses, pieces = hardware.scaler(), [], Pieces()
-    begin = correction_for.get()
-    correction = (
-        begin(Parameters(flat, optimiser)) if begin and flat else None
-    )
+    local = local_round.get()
+    correction = local.begin(Parameters(flat, optimiser)) if local and flat else None
 
     def backward(parts: Sequence[tuple[Batch, float]]) -> Tensor:
         optimiser.zero_grad()  # of an attempt that ran out of memory
@@ -105,4 +103,6 @@ def optimise(
             correction.after_step()
         scaler.update()
         optimiser.zero_grad()
+    if local and correction:
+        local.finish(correction)
     return float(torch.stack(losses).mean())

@@ -33,6 +33,11 @@ class Parameters:
             gradients.append(parameter.grad)
         return gradients
 
+    def skip_step(self) -> None:
+        """The optimiser then leaves the weights as they are, without even decaying them."""
+        for parameter in self._trained:
+            parameter.grad = None
+
     def split(self, vector: NDArray[np.float32]) -> list[Tensor]:
         """A flat vector as new tensors like `weights`, on their device."""
         return [

@@ -44,10 +44,16 @@ class PatientLosses:
 
         def gradients(drawn: NDArray[np.intp]) -> Iterator[Sequence[Tensor]]:
             chosen = np.flatnonzero(np.isin(self._owners, drawn))
-            theirs = features[chosen]
-            errors = (theirs @ head.detach().cpu()).sigmoid() - self._truth[chosen, None]
-            each = (errors[:, :, None] * theirs).mean(1) * self._shares[chosen, None]
-            places = torch.from_numpy(np.searchsorted(drawn, self._owners[chosen]))
-            yield [torch.zeros(len(drawn), len(head)).index_add_(0, places, each).to(head.device)]
+            chosen, views = chosen[np.argsort(self._owners[chosen], kind="stable")], features.shape[1]
+            errors = (features @ head.detach().cpu())[chosen].sigmoid() - self._truth[chosen, None]
+            # Each patient's weighted sum of their own rows, with no copy of the features.
+            sums = functional.embedding_bag(
+                torch.from_numpy(views * chosen[:, None] + np.arange(views)).flatten(),
+                features.flatten(0, 1),
+                torch.from_numpy(views * np.searchsorted(self._owners[chosen], drawn)),
+                mode="sum",
+                per_sample_weights=(errors * self._shares[chosen, None] / views).flatten(),
+            )
+            yield [sums.to(head.device)]
 
         return gradients

@@ -1,5 +1,6 @@
 """DP-SGD with the patient as the unit: one clipped gradient for each, however many pictures they have."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -16,16 +17,37 @@ from thyrofed.training.loop import Groups, Schedule
 Gradients = Callable[[NDArray[np.intp]], Iterator[Sequence[Tensor]]]
 
 
+def _normal_quantile(shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """In half the time of SciPy's."""
+    return torch.from_numpy(2 * shares - 1).erfinv_().mul_(math.sqrt(2)).numpy()
+
+
 class _SecretNoise(DPOptimizer):  # type: ignore[misc]
     """Opacus draws from torch's generator, whose 32-bit seed a coordinator knows or can search for."""
 
+    def clip_and_accumulate(self) -> None:
+        """As Opacus does, but without a copy of each patient's gradient, which is as large as the network."""
+        rows = [parameter.grad_sample for parameter in self.params]
+        each = [torch.linalg.vector_norm(row[..., None], dim=tuple(range(1, row.ndim + 1))) for row in rows]
+        norms = torch.stack(each).norm(dim=0)
+        if not (
+            finite := norms.isfinite()
+        ).all():  # NaN would pass through, and tell that its patient was drawn
+            rows, norms = [row[finite] for row in rows], norms[finite]
+        factors = (self.max_grad_norm / (norms + 1e-6)).clamp(max=1)
+        for parameter, row in zip(self.params, rows, strict=True):
+            if parameter.summed_grad is None:
+                parameter.summed_grad = torch.zeros_like(parameter)
+            if len(row) == 1:
+                parameter.summed_grad.addcmul_(row[0], factors[0])
+            elif len(row):
+                parameter.summed_grad += torch.tensordot(factors, row, 1)
+
     def add_noise(self) -> None:
+        std = self.noise_multiplier * self.max_grad_norm
         for parameter in self.params:
-            total = parameter.summed_grad.cpu().double()
-            total += torch.from_numpy(
-                gaussian(tuple(total.shape), self.noise_multiplier * self.max_grad_norm)
-            )
-            parameter.grad = total.to(parameter)
+            noise = torch.from_numpy(gaussian(tuple(parameter.shape), std, _normal_quantile))
+            parameter.grad = noise.add_(parameter.summed_grad.cpu()).to(parameter)
 
 
 def train_privately(
@@ -63,15 +85,9 @@ def train_privately(
         for group, (_, rate) in zip(plain.param_groups, groups, strict=True):
             group["lr"] = rate / clip * schedule(step / mechanism.steps)
         for rows in gradients(poisson_sample(patients, mechanism.sample_rate)):
-            hand_over(_zero_unless_finite(rows), last=False)
+            hand_over(rows, last=False)
         # Every step ends on an empty part, so an empty draw takes the same path as any other.
         hand_over([parameter.new_zeros((0, *parameter.shape)) for parameter in optimiser.params], last=True)
-
-
-def _zero_unless_finite(rows: Sequence[Tensor]) -> list[Tensor]:
-    """NaN would pass through clipping, and tell that its patient was drawn."""
-    finite = torch.stack([tensor.flatten(1).square().sum(1) for tensor in rows]).sum(0).isfinite()
-    return [tensor.where(finite.view(-1, *[1] * (tensor.ndim - 1)), 0) for tensor in rows]
 
 
 def by_backward(parameters: Sequence[Tensor], parts_of: Callable[[int], Iterable[Tensor]]) -> Gradients:
@@ -81,11 +97,10 @@ def by_backward(parameters: Sequence[Tensor], parts_of: Callable[[int], Iterable
 
     def gradients(drawn: NDArray[np.intp]) -> Iterator[Sequence[Tensor]]:
         for patient in drawn.tolist():
-            rows = [parameter.new_zeros((1, *parameter.shape)) for parameter in parameters]
+            total: Sequence[Tensor] = ()
             for loss in parts_of(patient):
                 parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
-                for row, part in zip(rows, parts, strict=True):
-                    row += part
-            yield rows
+                total = [a + b for a, b in zip(total, parts, strict=True)] if total else parts
+            yield [each[None] for each in total or map(torch.zeros_like, parameters)]
 
     return gradients

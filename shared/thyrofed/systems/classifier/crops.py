@@ -21,7 +21,7 @@ def shown(scans: Sequence[Scan], options: Options) -> list[Scan]:
 def pictures_of(cases: Sequence[Sequence[Scan]], options: Options) -> Pictures:
     """Every case must have a scan that is `shown`."""
     scans = [(place, scan) for place, own in enumerate(cases) for scan in shown(own, options)]
-    side = options.size + 2 * round(BORDER * options.size)
+    side = options.size + (0 if options.pooling == "regions" else 2 * round(BORDER * options.size))
     pixels, radii = np.empty((len(scans), side, side), np.uint8), np.ones((len(scans), 2), np.float32)
     for row, (_, scan) in enumerate(scans):
         if options.input == "image":

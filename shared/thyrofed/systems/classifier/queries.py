@@ -17,12 +17,14 @@ class _Round(Query):
     trained: Blob
     frozen: Blob
     number: int = Field(ge=0)
+    patients: int = Field(default=0, ge=0)  # the declared training patients of all the sites
 
     def answer(self, site: SiteView) -> Update:
         from thyrofed.systems.classifier.learner import learner_for
 
         weights = {"trained": self.trained, "frozen": self.frozen}
-        return learner_for(site.system.study).train(weights, self.number, site)
+        own = max(site.declared_patients, 1)
+        return learner_for(site.system.study).train(weights, self.number, site, own / max(self.patients, own))
 
 
 class TrainingRound(_Round):

@@ -17,10 +17,11 @@ from thyrofed.study import Study
 from thyrofed.systems.base import Outcome, System
 from thyrofed.systems.classifier.crops import shown
 from thyrofed.systems.classifier.queries import PrivateRound, TrainingRound
-from thyrofed.systems.classifier.settings import PrivateTraining, resolve
+from thyrofed.systems.classifier.settings import PrivateTraining, Training, resolve, strategy_for
 
 if TYPE_CHECKING:
     from thyrofed.systems.classifier.learner import Learner
+    from thyrofed.systems.classifier.region_learner import RegionLearner
 
 PREDICTED_TOGETHER = 64
 NO_NODULE = (
@@ -37,7 +38,9 @@ class Classifier(System):
     def __init__(self, study: Study) -> None:
         self.options, self.training = resolve(study)
         filled = {"options": self.options.model_dump(), "training": self.training.model_dump()}
-        self.study = study.model_copy(update=filled)
+        self.study = study.model_copy(
+            update=filled | {"strategy": strategy_for(study, self.options, self.training)}
+        )
         self._round = PrivateRound if study.privacy else TrainingRound
         self.queries = (self._round,)
 
@@ -66,16 +69,22 @@ class Classifier(System):
         def model_of(weights: Weights) -> Model:
             return Model(tensors=weights, settings={"layout": layout})
 
+        training, patients, every = self.training, sum(fed.sites.values()), 1
+        if isinstance(training, Training):
+            training = training.alone() if len(fed.sites) == 1 else training
+            every = max(round(1 / training.epochs), 1)
         stage = Stage(
             name="classifier",
-            rounds=self.training.rounds,
+            rounds=training.rounds,
             start=start,
             averaged=("trained",),
             query=lambda now, number: self._round(
-                trained=now["trained"], frozen=now["frozen"], number=number
+                trained=now["trained"], frozen=now["frozen"], number=number, patients=patients
             ),
             validate=lambda weights: validation_auc(fed, model_of(weights)),
             layout=layout["trained"],
+            validate_every=every,
+            recipe=repr((self.options, training)),
         )
         model = model_of(fed.train(stage))
         return Outcome(model.at_threshold(operating_point(fed, model)))
@@ -101,12 +110,12 @@ class Classifier(System):
                     prediction = int(probability >= model.threshold)
                     yield {"input": name, "probability": probability, "prediction": prediction}
 
-    def _learner(self) -> "Learner":
+    def _learner(self) -> "Learner | RegionLearner":
         from thyrofed.systems.classifier.learner import learner_for  # brings torch
 
         return learner_for(self.study)
 
-    def _learner_of(self, model: Model) -> "Learner":
+    def _learner_of(self, model: Model) -> "Learner | RegionLearner":
         learner = self._learner()
         if model.settings.get("layout") != learner.layout:
             raise InputError(
