@@ -10,7 +10,8 @@ from thyrofed.study import Study
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 FEDSGD = "fedsgd"
-FEDSGD_ROUNDS, FEDSGD_RATE = 128, 0.02  # the rate is for a head alone
+FEDSGD_ROUNDS, FEDSGD_RATE = 192, 0.02  # the rate is for a head alone
+FEWEST_FEDSGD_ROUNDS = 96
 
 
 def _registry_name(name: str) -> str:
@@ -93,14 +94,16 @@ def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
     is_frozen = options.pretrained and (options.network, options.pooling) == (DINOV2, "nodule")
     recipe = {"fine_tune": 0 if is_frozen else 1}
     if options.pooling == "regions":
-        recipe = {"fine_tune": 0, "rounds": 16}
+        recipe = {"fine_tune": 0, "rounds": 12}
     elif checked(Training, recipe | study.training, "training").fine_tune == 0:
         recipe |= {"epochs": 4, "batch_size": 64, "head_rate": 0.1}
     elif study.preset == "paper":
         recipe |= {"rounds": 30, "batch_size": 16}
     if _strategy_name(study, options) == FEDSGD:  # the same passes, cut into many rounds
         usual = checked(Training, recipe, "training")
-        recipe |= {"rounds": FEDSGD_ROUNDS, "epochs": usual.rounds * usual.epochs / FEDSGD_ROUNDS}
+        rounds = checked(Training, {"rounds": FEDSGD_ROUNDS} | study.training, "training").rounds
+        epochs = usual.rounds * usual.epochs / min(rounds, FEDSGD_ROUNDS)
+        recipe |= {"rounds": rounds, "epochs": min(epochs, 1)}
     return options, checked(Training, recipe | study.training, "training")
 
 
@@ -115,7 +118,7 @@ def _strategy_name(study: Study, options: Options) -> object:
         return study.strategy.get("name")
     # With a single step in each, a few long rounds would train next to nothing.
     asked = checked(Training, {"rounds": FEDSGD_ROUNDS, "epochs": 0.5} | study.training, "training")
-    return FEDSGD if asked.rounds >= FEDSGD_ROUNDS and asked.epochs < 1 else None
+    return FEDSGD if asked.rounds >= FEWEST_FEDSGD_ROUNDS and asked.epochs < 1 else None
 
 
 def _options(study: Study, *, fine_tuned: bool) -> Options:
