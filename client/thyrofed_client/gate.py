@@ -45,6 +45,7 @@ from thyrofed_client.cohort import load_cohort
 from thyrofed_client.database import DamagedLedger, Database
 from thyrofed_client.delivery import store_delivery
 from thyrofed_client.ledger import Ledger
+from thyrofed_client.own_layers import OwnLayers
 from thyrofed_client.patients import PinnedCohort
 from thyrofed_client.run import Run, RunRecord
 from thyrofed_client.seen import Seen
@@ -140,6 +141,7 @@ class Gate:
             name = self._record(request.run).study.name
             folder = self.site.state / "results" / f"{name}-{request.run[:8]}"
             store_delivery(request.files, folder)
+            OwnLayers(self.site.state, request.run).save_models(folder)
             facts.update(study=name, what="receipt for the model and report")
             log.info("The study '%s' is finished. Its model and report are in %s", name, folder)
             return Delivered()
