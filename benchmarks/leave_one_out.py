@@ -1,22 +1,39 @@
-"""Leave-one-center-out studies on real tables, with the local and pooled arms.
+"""Leave-one-center-out studies on real ultrasound and real tables, with the local and pooled arms.
 
-python -m benchmarks.leave_one_out DATA OUT [heart] [tcga]
+python -m benchmarks.leave_one_out DATA OUT [ultrasound] [heart] [tcga]
 
-DATA holds tables/uci_heart and tables/tcga_thca. Each report is left in OUT/NAME/run, and the same command
-again resumes.
+DATA holds ultrasound/tn5000, tn3k and ddti, and tables/uci_heart and tcga_thca. Each report is left in
+OUT/NAME/run, and the same command again resumes.
 """
 
 import argparse
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.gap import Bench
 from benchmarks.llr_rf import STUDIES, heart_sites, tcga_sites, thyrofed
 from thyrofed_server.report.findings import over_centers
 from thyrofed_server.report.trials import trials
 from thyrofed_server.report.wording import decimal, with_interval
 from thyrofed_server.results import load_results
 
-SITES = {"heart": heart_sites, "tcga": tcga_sites}
+
+def ultrasound_sites(data, work):
+    bench, scanners = Bench(data, work), work / "sites" / "scanners"
+    if not scanners.exists():
+        thyrofed("split", *bench.sites("tn5000"), "--by", "scanner", "--out", scanners)
+    return [*sorted(scanners.glob("*.yaml")), *bench.sites("tn3k")]
+
+
+def on_suspicion(data, work):
+    """DDTI has no pathology, so it is no center among the others. It validates the model without TN3K."""
+    (work / "ddti.yaml").write_text("model: run/model/without-tn3k\n")
+    thyrofed("simulate", work / "ddti.yaml", *Bench(data, work).sites("ddti"), "--out", work / "ddti")
+    row = load_results(work / "ddti").evaluations[0]
+    print(f"DDTI, TI-RADS 4a to 5 against 2 and 3, {row.cases} images: {with_interval(row.auc, row.auc_ci)}")
+
+
+SITES = {"ultrasound": ultrasound_sites, "heart": heart_sites, "tcga": tcga_sites}
 
 
 def show(results):
@@ -36,16 +53,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("tables", nargs="*", help="by default both")
+    parser.add_argument("studies", nargs="*", help="by default all")
     arguments = parser.parse_args()
-    if unknown := set(arguments.tables) - set(SITES):
-        parser.error(f"there is no table '{unknown.pop()}'")
-    for name in arguments.tables or SITES:
+    if unknown := set(arguments.studies) - set(SITES):
+        parser.error(f"there is no study '{unknown.pop()}'")
+    for name in arguments.studies or SITES:
         work = arguments.out / name
         sites = SITES[name](arguments.data.resolve(), work)
         seconds = thyrofed("simulate", STUDIES / f"{name}-each.yaml", *sites, "--out", work / "run")
         print(f"\n{name}, in {seconds:.0f} s: {work / 'run' / 'report.html'}")
         show(load_results(work / "run"))
+        if name == "ultrasound":
+            on_suspicion(arguments.data.resolve(), work)
 
 
 if __name__ == "__main__":
