@@ -24,6 +24,7 @@ from thyrofed_client.accounting import epsilon_of
 from thyrofed_client.budget import Budget, plan_for
 from thyrofed_client.database import Database
 from thyrofed_client.ledger import Ledger
+from thyrofed_client.own_layers import OwnLayers
 from thyrofed_client.patients import GROUPS, PinnedCohort, exclusions, readable
 from thyrofed_client.site import Site
 from thyrofed_client.steps import Kind, Steps
@@ -198,10 +199,7 @@ class Run:
         own = personal and self.steps.state(personal.steps.get(self._site.name), "personal")
         if not personal or not own:
             return blob
-        array, places = blob.array.copy(), own["places"] - personal.start
-        inside = (places >= 0) & (places < array.size)
-        array.reshape(-1)[places[inside]] = own["values"][inside]
-        return Blob(array)
+        return OwnLayers(self._site.state, self.id).put_into(blob, own, personal.start)
 
 
 def _noised_sum(query: Query, view: SiteView) -> Arrays:

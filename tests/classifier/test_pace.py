@@ -6,12 +6,12 @@ import pytest
 from tests.classifier.bench import view
 from thyrofed.cases import Case
 from thyrofed.systems.classifier.pace import Pace
-from thyrofed.systems.classifier.settings import Training
+from thyrofed.systems.classifier.settings import PacedTraining
 
 
 def pace(count, share=1.0, each=1, min_patients=5, **training):
     cases = [Case(str(n), f"{n // each:05}", "train") for n in range(count)]
-    return Pace(Training(**training), replace(view(None, cases), min_patients=min_patients), share)
+    return Pace(PacedTraining(**training), replace(view(None, cases), min_patients=min_patients), share)
 
 
 @pytest.mark.parametrize("sizes", [(400, 400, 400), (2000, 300), (20_000, 4000, 1500)])

@@ -33,6 +33,16 @@ def test_it_learns(options, training):
     assert np.mean((scores >= model.threshold) == unseen.labels) > 0.75
 
 
+def test_regions_score_alike_remembered_or_not_and_never_read_annotations():
+    system = classifier(REGIONS, {"rounds": 1})
+    model, own = trained(system), cases(5, 7, scans=2)
+    bare = [[Scan(scan.pixels) for scan in case.scans] for case in own]
+    scores = system.score(model, view(system, own))
+    np.testing.assert_array_equal(scores, system._learner().predict(model.tensors, bare))
+    np.testing.assert_array_equal(scores, system.score(model, view(system, own)))
+    assert len(set(scores)) == 5
+
+
 def test_one_seed_gives_one_answer_in_any_process_and_after_any_other_site():
     system = classifier()
     other_site = answer(system, view(system, cases(20), "b")).change

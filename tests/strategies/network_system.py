@@ -89,6 +89,7 @@ class Network(System):
             query=lambda weights, _: Round(group="train", weights=weights["w"]),
             validate=validate,
             layout=flat.shapes,
+            validate_every=self.study.training.get("every", 1),
         )
         return Outcome(Model(tensors=fed.train(stage)))
 

@@ -158,6 +158,16 @@ def test_resuming_with_restarted_sites_gives_the_same_bits(name, tmp_path):
     assert resumed.evaluations == whole.evaluations
 
 
+def test_only_some_rounds_and_the_last_are_validated(tmp_path):
+    rounds = (
+        unlike_sites(tmp_path, "ab")
+        .conduct(study_of("fedavg", training={"every": 3}), tmp_path / "run")
+        .rounds
+    )
+    assert [record.round for record in rounds if record.validation is not None] == [3, 4]
+    assert [record.round for record in rounds if record.kept] == [4]
+
+
 def test_under_fedbn_sites_score_with_their_own_layers_and_a_new_center_with_the_mean(tmp_path):
     lab = unlike_sites(tmp_path)
     lab.conduct(study_of("fedbn", held_out="c", training={"best": 2}), tmp_path / "run")
@@ -167,6 +177,8 @@ def test_under_fedbn_sites_score_with_their_own_layers_and_a_new_center_with_the
         np.testing.assert_allclose(Network.scored[site, "validation"], [x[site] for x in own], atol=TOLERANCE)
         np.testing.assert_allclose(Network.scored[site, "test"][0], own[1][site], atol=TOLERANCE)
         assert np.abs(own[1][site] - shared[1]).max() > 0.1
+        (kept,) = lab.gates[site].site.state.glob("results/*/own-model")
+        np.testing.assert_array_equal(load_model(kept)[0].tensors["w"].array, Network.scored[site, "test"][0])
     saved = load_model(tmp_path / "run")[0].tensors["w"].array
     np.testing.assert_allclose(saved, shared[1], atol=TOLERANCE)
     np.testing.assert_array_equal(Network.scored["c", "test"], [saved])

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from thyrofed.query import Arrays
@@ -15,7 +14,7 @@ from thyrofed.settings import Strict
 if TYPE_CHECKING:
     from thyrofed.training.parameters import Parameters
 
-Vector = NDArray[np.float32]
+Vector = NDArray[Any]  # flat, of float32
 
 
 class Strategy(Strict):

@@ -12,4 +12,5 @@ class FedYogi(FedAdam):
     summary = "FedYogi: the sites' changes to the model are averaged, and applied by the Yogi optimiser."
 
     def second_moment(self, before: Vector, squares: Vector) -> Vector:
-        return before - (1 - self.beta_2) * squares * np.sign(before - squares)
+        signs: Vector = np.sign(before - squares)
+        return before - (1 - self.beta_2) * squares * signs

@@ -19,7 +19,7 @@ from thyrofed.networks.scan_network import ScanNetwork
 from thyrofed.query import SiteView, Update
 from thyrofed.systems.classifier.crops import pictures_of
 from thyrofed.systems.classifier.pace import Pace
-from thyrofed.systems.classifier.settings import Options, PrivateTraining, Training
+from thyrofed.systems.classifier.settings import Options, PacedTraining, PrivateTraining
 from thyrofed.training.hardware import best_hardware
 from thyrofed.training.loop import seed_of, seeded
 from thyrofed.training.pictures import Pictures
@@ -28,7 +28,7 @@ Network = TypeVar("Network", ScanNetwork, RegionNetwork)
 
 
 class Holder(ABC, Generic[Network]):
-    def __init__(self, options: Options, training: Training | PrivateTraining, seed: int) -> None:
+    def __init__(self, options: Options, training: PacedTraining | PrivateTraining, seed: int) -> None:
         self._options, self._training, self._seed = options, training, seed
         self._hardware = best_hardware()
         self._loaded: dict[str, str] = {}  # the digests of the weights that are in the network now

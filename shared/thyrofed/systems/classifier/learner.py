@@ -18,7 +18,7 @@ from thyrofed.systems.classifier.crops import pictures_of
 from thyrofed.systems.classifier.holder import Holder
 from thyrofed.systems.classifier.pace import Pace
 from thyrofed.systems.classifier.region_learner import RegionLearner
-from thyrofed.systems.classifier.settings import Options, PrivateTraining, Training, resolve
+from thyrofed.systems.classifier.settings import Options, PacedTraining, PrivateTraining, resolve
 from thyrofed.systems.classifier.speckle import speckle_scans
 from thyrofed.training.augment import centre
 from thyrofed.training.inference import features_of
@@ -120,7 +120,9 @@ class Learner(Holder[ScanNetwork]):
 
 
 @lru_cache(maxsize=1)
-def _shared(options: Options, training: Training | PrivateTraining, seed: int) -> Learner | RegionLearner:
+def _shared(
+    options: Options, training: PacedTraining | PrivateTraining, seed: int
+) -> Learner | RegionLearner:
     return (RegionLearner if options.pooling == "regions" else Learner)(options, training, seed)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thyrofed.query import SiteView
-from thyrofed.systems.classifier.settings import Training
+from thyrofed.systems.classifier.settings import PacedTraining
 from thyrofed.training.loop import seed_of
 from thyrofed.training.plain import shuffled_batches
 
@@ -23,7 +23,7 @@ MOST_BOOST = 2
 
 @dataclass(frozen=True)
 class Pace:
-    training: Training
+    training: PacedTraining
     site: SiteView
     share: float  # this site's, of all the training patients
 

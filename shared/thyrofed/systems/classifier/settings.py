@@ -40,13 +40,25 @@ class Options(Strict):
         return self
 
 
-class Training(Strict):
+class _Plain(Strict):
     rounds: int = Field(default=10, ge=1, le=10_000)
-    epochs: float = Field(default=1, ge=0.001, le=1000)
     fine_tune: float = Field(default=0, ge=0, le=1)
-    # None: what suits the kind of network, and the number and the sizes of the sites.
-    batch_size: int | None = Field(default=None, ge=2, le=4096)
     rate: float | None = Field(default=None, gt=0, le=1)
+
+
+class Training(_Plain):
+    """With a fixed batch and whole passes, as the stages of other ultrasound systems train."""
+
+    epochs: int = Field(default=1, ge=1, le=1000)
+    batch_size: int = Field(default=12, ge=2, le=4096)
+    head_rate: float = Field(default=0.03, gt=0, le=10)
+
+
+class PacedTraining(_Plain):
+    """A batch or a rate of None suits the kind of network, and the number and the sizes of the sites."""
+
+    epochs: float = Field(default=1, ge=0.001, le=1000)
+    batch_size: int | None = Field(default=None, ge=2, le=4096)
     head_rate: float | None = Field(default=None, gt=0, le=10)
 
     @field_validator("epochs")
@@ -73,13 +85,13 @@ class PrivateTraining(Strict):
     clip: float = Field(default=0.2, ge=0.001, le=1000)
 
 
-def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
-    kind, other = (PrivateTraining, Training) if study.privacy else (Training, PrivateTraining)
+def resolve(study: Study) -> tuple[Options, PacedTraining | PrivateTraining]:
+    kind, other = (PrivateTraining, PacedTraining) if study.privacy else (PacedTraining, PrivateTraining)
     for key in study.training.keys() & other.model_fields.keys() - kind.model_fields.keys():
         raise InputError(
             f"training: '{key}' is for studies {'without' if study.privacy else 'with'} privacy."
         )
-    fine_tune = checked(kind, study.training, "training").fine_tune
+    fine_tune = checked(kind, study.training, "training").model_dump()["fine_tune"]
     options = _options(study, fine_tuned=fine_tune > 0)
     if options.pooling == "regions" and (study.privacy or fine_tune):
         other_key = "`privacy`" if study.privacy else "training.fine_tune"
@@ -95,19 +107,19 @@ def resolve(study: Study) -> tuple[Options, Training | PrivateTraining]:
     recipe = {"fine_tune": 0 if is_frozen else 1}
     if options.pooling == "regions":
         recipe = {"fine_tune": 0, "rounds": 12}
-    elif checked(Training, recipe | study.training, "training").fine_tune == 0:
+    elif checked(PacedTraining, recipe | study.training, "training").fine_tune == 0:
         recipe |= {"epochs": 4, "batch_size": 64, "head_rate": 0.1}
     elif study.preset == "paper":
         recipe |= {"rounds": 30, "batch_size": 16}
     if _strategy_name(study, options) == FEDSGD:  # the same passes, cut into many rounds
-        usual = checked(Training, recipe, "training")
-        rounds = checked(Training, {"rounds": FEDSGD_ROUNDS} | study.training, "training").rounds
+        usual = checked(PacedTraining, recipe, "training")
+        rounds = checked(PacedTraining, {"rounds": FEDSGD_ROUNDS} | study.training, "training").rounds
         epochs = usual.rounds * usual.epochs / min(rounds, FEDSGD_ROUNDS)
         recipe |= {"rounds": rounds, "epochs": min(epochs, 1)}
-    return options, checked(Training, recipe | study.training, "training")
+    return options, checked(PacedTraining, recipe | study.training, "training")
 
 
-def strategy_for(study: Study, options: Options, training: Training | PrivateTraining) -> dict[str, Any]:
+def strategy_for(study: Study, options: Options, training: PacedTraining | PrivateTraining) -> dict[str, Any]:
     if _strategy_name(study, options) != FEDSGD or training.fine_tune:
         return study.strategy
     return {"name": FEDSGD, "rate": FEDSGD_RATE} | study.strategy
@@ -117,7 +129,7 @@ def _strategy_name(study: Study, options: Options) -> object:
     if study.strategy or options.pooling != "regions":
         return study.strategy.get("name")
     # With a single step in each, a few long rounds would train next to nothing.
-    asked = checked(Training, {"rounds": FEDSGD_ROUNDS, "epochs": 0.5} | study.training, "training")
+    asked = checked(PacedTraining, {"rounds": FEDSGD_ROUNDS, "epochs": 0.5} | study.training, "training")
     return FEDSGD if asked.rounds >= FEWEST_FEDSGD_ROUNDS and asked.epochs < 1 else None
 
 

@@ -17,7 +17,7 @@ from thyrofed.study import Study
 from thyrofed.systems.base import Outcome, System
 from thyrofed.systems.classifier.crops import shown
 from thyrofed.systems.classifier.queries import PrivateRound, TrainingRound
-from thyrofed.systems.classifier.settings import PrivateTraining, Training, resolve, strategy_for
+from thyrofed.systems.classifier.settings import PacedTraining, PrivateTraining, resolve, strategy_for
 
 if TYPE_CHECKING:
     from thyrofed.systems.classifier.learner import Learner
@@ -70,7 +70,7 @@ class Classifier(System):
             return Model(tensors=weights, settings={"layout": layout})
 
         training, patients, every = self.training, sum(fed.sites.values()), 1
-        if isinstance(training, Training):
+        if isinstance(training, PacedTraining):
             training = training.alone() if len(fed.sites) == 1 else training
             every = max(round(1 / training.epochs), 1)
         stage = Stage(

@@ -38,7 +38,8 @@ def scans_of(site: SiteView) -> list[CtScan]:
 def runs_of(site: SiteView, finder: Blob) -> list[range]:
     """Never the site's marks: whether a scan was marked may tell its label, and a new scan has none."""
     model = learner(site.system.study)
-    return site.keep(finder.digest, lambda: [model.find(finder, scan) for scan in scans_of(site)])
+    key = finder.digest, repr(site.system.study.options)
+    return site.keep(key, lambda: [model.find(finder, scan) for scan in scans_of(site)], across_runs=True)
 
 
 def _marked(site: SiteView) -> list[int]:
