@@ -18,7 +18,7 @@ name: edlc-tn-demo
 system: edlc-tn
 target: malignant
 options: {pretrained: false}
-training: {rounds: 4, segmenter: {rounds: 4}}
+training: {rounds: 4, epochs: 3, segmenter: {rounds: 3}}
 held_out: riverside
 """
 

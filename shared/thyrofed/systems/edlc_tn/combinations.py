@@ -17,7 +17,7 @@ def average(probabilities: Floats, thresholds: Floats) -> Floats:
 def competition(probabilities: Floats, thresholds: Floats) -> Floats:
     """The answer of the member that is surest, which is the one farthest from a half."""
     surest = np.abs(probabilities - 0.5).argmax(axis=0)
-    return np.take_along_axis(probabilities, surest[None], axis=0)[0]
+    return np.take_along_axis(probabilities, surest[None], axis=0).ravel()
 
 
 def vote(probabilities: Floats, thresholds: Floats) -> Floats:

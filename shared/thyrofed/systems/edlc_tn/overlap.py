@@ -50,7 +50,8 @@ class DiceSum(_OfMasks):
     group: Literal["validation"] = "validation"
 
     def answer(self, site: SiteView) -> Floats:
-        return np.array([values[:2] for *_, values in self.overlaps(site)]).sum(axis=0)  # type: ignore[no-any-return]
+        dice = [values[1] for *_, values in self.overlaps(site)]
+        return np.array([len(dice), sum(dice)])
 
 
 class SiteOverlap(_OfMasks):
@@ -82,7 +83,7 @@ def overlap(scan: Scan, findings: Sequence[Nodule]) -> list[float]:
     (region,) = findings
     assert isinstance(region, Region)
     mask, truth = mask_of(region.levels, scan.pixels.shape), drawn(scan.nodules, scan.pixels.shape)
-    both, either = np.count_nonzero(mask & truth), max(np.count_nonzero(mask | truth), 1)
+    both, either = int(np.count_nonzero(mask & truth)), int(np.count_nonzero(mask | truth)) or 1
     on_nodule = any(_box_iou(region, nodule) >= ON_NODULE_IOU for nodule in scan.nodules)
     return [1, 2 * both / (both + either), both / either, on_nodule]
 

@@ -61,7 +61,7 @@ def reader_sections(cohort: str, answers: OwnAnswers) -> list[Section]:
 
 def _figures(own: Readings) -> Iterator[tuple[Cell, ...]]:
     names = [*(f"Reader {number}" for number in own.numbers), *PANEL_ROWS]
-    shares = []
+    shares: list[list[float | None]] = []
     for name, sums, gains in zip(names, own.confusions, own.gains, strict=True):
         if name == PANEL_ROWS[0] and len(shares) > 1:
             means = [None if None in each else float(np.mean(each)) for each in zip(*shares, strict=True)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Literal, Self
 
 import numpy as np
@@ -98,12 +98,12 @@ def readings(site: SiteView, model_says: NDArray[np.bool_]) -> Readings:
     read, votes, truth, count = cells >= 0, cells > 0, site.labels, len(columns)
 
     def enough(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        return chosen & site.has_enough(site.cases[at] for at in np.flatnonzero(chosen))
+        return chosen if site.has_enough(compress(site.cases, chosen)) else np.zeros_like(chosen)
 
     def summed(values: Floats, chosen: NDArray[np.bool_]) -> Floats:
         return moments(values[chosen], site.patients[chosen])
 
-    by_all, lead = enough(read.all(axis=1) & (count > 1)), 2 * votes.sum(axis=1) - count
+    by_all, lead = enough(read.sum(axis=1) == max(count, 2)), 2 * votes.sum(axis=1) - count
     # The model is one more voter, and decides a tie. Among readers alone a tie is a yes.
     rows = [(votes[:, at], enough(read[:, at])) for at in range(count)]
     rows += [(lead >= 0, by_all), (lead + np.where(model_says, 1.5, -1.5) > 0, by_all), (model_says, by_all)]

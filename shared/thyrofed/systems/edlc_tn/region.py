@@ -52,7 +52,7 @@ def box_of(mask: Mask) -> Box | None:
 
 
 def mask_of(levels: NDArray[np.uint8], shape: tuple[int, ...]) -> Mask:
-    enlarged = Image.fromarray(levels).resize(shape[::-1], Image.Resampling.BILINEAR)
+    enlarged = Image.fromarray(levels).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
     return np.asarray(enlarged) > MASK_SHARE * 255
 
 
@@ -71,7 +71,7 @@ def region_of(
     if (box := box_of(mask)) is None:
         return None
     zoom = np.divide(shape[::-1], MASK_PX, dtype=np.float32)
-    x0, y0, x1, y1 = (box * np.tile(zoom, 2)).tolist()
+    x0, y0, x1, y1 = np.multiply(box, np.tile(zoom, 2)).tolist()
     return Region((x0, y0, x1, y1), _outline(mask, box) * zoom, peak, levels=levels, features=features)
 
 
@@ -85,7 +85,7 @@ def _outline(mask: Mask, box: Box) -> NDArray[np.float32]:
 
 def drawn(nodules: Sequence[Nodule], shape: tuple[int, ...]) -> Mask:
     """The nodules' outlines, filled. Where there is only a box, the ellipse in it stands in."""
-    picture = Image.new("1", shape[::-1])
+    picture = Image.new("1", (shape[1], shape[0]))
     pen = ImageDraw.Draw(picture)
     for nodule in nodules:
         x0, y0, x1, y1 = nodule.box
