@@ -177,7 +177,7 @@ def _default_threshold(trial: Trial, results: Results) -> Iterator[str]:
 def _silent(trial: Trial, results: Results) -> Iterator[str]:
     if trial.omitted:
         sites = listed(trial.omitted)
-        yield f"No figures from {sites}: too few {_patients(trial)} to answer, or not reachable."
+        yield f"No figures from {sites}: too few labelled {_patients(trial)} to answer, or not reachable."
 
 
 _CHECKS = (_constant, _chance, _coarse, _recognises_the_site, _beaten_at_home, _default_threshold, _silent)

@@ -111,16 +111,16 @@ def rivals(trial: Trial, colours: Mapping[str, str]) -> Forest:
         name = say.model_name(figures) + (
             " (constant prediction)" if test and constant_answer(figures) else ""
         )
+        cells = name, *map(say.percent, (figures.accuracy, figures.sensitivity, figures.specificity))
         if test is None:
-            return Row((name,), figures.auc, figures.auc_ci, summary=True)
+            return Row(cells, figures.auc, figures.auc_ci, summary=True)
         more = say.with_interval(test.difference, test.difference_ci, signs=True), say.p_value(test.p)
         colour = colours.get(figures.arm.removeprefix("local:"), SLATE)
-        return Row((name,), figures.auc, figures.auc_ci, colour, more=more)
+        return Row(cells, figures.auc, figures.auc_ci, colour, more=more)
 
     rows = [row(trial.pooled, None), *(row(contest.theirs, contest.test) for contest in trial.rivals)]
-    return of_aucs(
-        "Against other models, on the same patients", ("Model",), rows, ("Federated minus this", "p")
-    )
+    columns = ("Model", "Acc.", "Sens.", "Spec.")
+    return of_aucs("Against other models, on the same patients", columns, rows, ("Federated minus this", "p"))
 
 
 def subgroups(results: Results, cohort: str) -> Forest | None:
