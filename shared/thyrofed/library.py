@@ -73,7 +73,8 @@ class Predictor:
         names = [os.path.expanduser(each) for each in given]  # noqa: PTH111 (`input` is as it was given)
         rows = list(system_for(self.study).predict(self.model, names))
         frame = pd.DataFrame(rows, columns=prediction_columns(rows))
-        return frame.astype({"probability": "float64", "prediction": "Int64"})
+        in_words = any(isinstance(row.get("prediction"), str) for row in rows)  # as a triage's verdict is
+        return frame.astype({"probability": "float64", "prediction": "string" if in_words else "Int64"})
 
     def _predict_rows(self, table: "pd.DataFrame") -> "pd.DataFrame":
         from tempfile import TemporaryDirectory

@@ -32,7 +32,7 @@ class Cluster:
     @contextmanager
     def engine(self, sites: Mapping[str, Site]) -> Iterator[Engine]:
         if not find_spec("ray"):
-            raise InputError("--engine ray needs Ray. Install it with: pip install 'thyrofed[ray]'")
+            raise InputError("--engine ray needs Ray. Install it with: pip install ray")
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         import ray
 
