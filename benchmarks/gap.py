@@ -27,12 +27,8 @@ from thyrofed_server.results import load_results
 from thyrofed_sim.simulation import Simulator, load_sites
 
 SEEDS = (0, 1, 2)
-POOLED = {
-    "default": [],
-    "half the rate": ["training.head_rate=0.009"],
-    "twice the rate": ["training.head_rate=0.036"],
-    "batches of 16": ["training.batch_size=16"],
-}
+POOLED = {f"rate {rate}": [f"training.head_rate={rate}"] for rate in (0.0045, 0.009, 0.018, 0.036)}
+POOLED |= {"batches of 16": ["training.head_rate=0.018", "training.batch_size=16"]}
 STRATEGIES = {name: [] for name in ("fedsgd", "fedavg", "fedprox", "fedavgm", "scaffold")}
 STRATEGIES |= {name: ["strategy.rate=0.05"] for name in ("fedadam", "fedyogi")}
 FINE_TUNED = {"following the sites": [], "12 at 0.002": ["training.batch_size=12", "training.rate=0.002"]}

@@ -26,7 +26,7 @@ from thyrofed.training.loop import cosine, optimise, turn
 from thyrofed.training.pictures import Pictures
 
 SPECKLE_SCANS = 32
-POOLED_RATE = 0.018
+POOLED_RATE = 0.009
 SCORED_TOGETHER = 32
 
 
