@@ -38,6 +38,13 @@ def test_a_private_study_runs_through_the_gates_within_its_budget(thyrofed, tmp_
     spent = {record["site"]: record["epsilon"] for record in records}
     assert all(3.8 < spent[site] <= 4 for site in ("harbor", "hillside", "lakeside"))
 
+    study.write_text("model: {path: run/model, use: continue}\nprivacy: {epsilon: 2}\n")
+    later = thyrofed("simulate", study, *sites, "--out", tmp_path / "later")
+    assert later.status == 0, later.err
+    results = json.loads((tmp_path / "later/results.json").read_text())
+    assert {record["stage"] for record in results["rounds"]} == {"test_resnet"}
+    assert all(1.9 < record["epsilon"] <= 2 for record in results["privacy"])
+
 
 def test_each_site_takes_part_in_the_stages_that_it_can(thyrofed, tmp_path, monkeypatch):
     sites = laid_out(tmp_path, monkeypatch, 0.1)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+from thyrofed.blobs import Blob
 from thyrofed.cases import Case
 from thyrofed.lasting import lasting
 
 Kept = TypeVar("Kept")
+Named = TypeVar("Named", Case, Blob)  # by its digest
 
 LIMIT_BYTES = 2 * 2**30  # and as much again `across_runs`
 _ENTRY_BYTES = 500
@@ -27,7 +29,7 @@ class Memory:
         return lasting((), Memory, Memory)
 
     def each(
-        self, key: Hashable, cases: Sequence[Case], compute: Callable[[Sequence[Case]], Sequence[Kept]]
+        self, key: Hashable, cases: Sequence[Named], compute: Callable[[Sequence[Named]], Sequence[Kept]]
     ) -> list[Kept]:
         """A value for each case. `compute` gets the cases that are new under `key`, and must not mix them.
 

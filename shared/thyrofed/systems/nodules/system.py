@@ -47,6 +47,10 @@ class NoduleSystem(System):
         self._finder_round = PrivateFinderRound if study.privacy else FinderRound
         self._member_round = PrivateMemberRound if study.privacy else MemberRound
         self._plan = {self._finder_round: (finder, 1), self._member_round: (member, member_stages)}
+        # Noise would undo what a finished model's finder has learned, and would take a share of the budget.
+        self._keeps_finder = bool(study.privacy and study.model)
+        if self._keeps_finder:
+            del self._plan[self._finder_round]
         self.queries, self.external_queries = (*self._plan, NothingFound), (NothingFound,)
 
     @property
@@ -72,7 +76,7 @@ class NoduleSystem(System):
 
     def usable(self, case: Case) -> bool:
         if labelled := super().usable(case):
-            self.check(case.scans, final=False)
+            self.check(case.scans, final=self.study.model is not None)
         return labelled
 
     def annotated(self, case: Case) -> bool:
@@ -98,6 +102,8 @@ class NoduleSystem(System):
         `recipe` is plain JSON with every option that bears on the part. A member's `validate` is by default
         its own AUC.
         """
+        if name == self.finder.name and self._keeps_finder:
+            return weights
         part, round_ = (
             self._part(name),
             self._finder_round if name == self.finder.name else self._member_round,

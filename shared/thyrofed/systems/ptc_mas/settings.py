@@ -93,7 +93,7 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
     recipe = preset | ({"folds": 0, "compare_crops": ()} if private else {})
     detector = section(preset, "detector", "preset") | section(study.options, "detector", "options")
     options = checked(Options, recipe | study.options | {"detector": detector}, "options")
-    if private and options.folds:
+    if private and options.folds and not study.model:  # training on from a model runs no folds
         raise InputError(
             "options.folds: cross-validation scores training patients without noise, so a study with privacy "
             "cannot have it. Set it to 0."

@@ -57,9 +57,11 @@ class PtcMas(NoduleSystem):
             "options": self.options.model_dump(mode="json"),
             "training": self._training.model_dump() | {"detector": self._detector.model_dump()},
         }
-        stages = len(self.options.networks) * len(self.options.methods)
+        stages = len(self.options.networks) * (1 if study.model else len(self.options.methods))
         super().__init__(study.model_copy(update=filled), self._detector, self._training, stages)
-        self.queries += (BoxSizes, *precision.QUERIES, *([FoldAccuracy] if self.options.folds else []))
+        self.queries += precision.QUERIES
+        if not study.model:
+            self.queries += (BoxSizes, FoldAccuracy) if self.options.folds else (BoxSizes,)
         self.external_queries += precision.QUERIES
 
     @property
@@ -77,7 +79,9 @@ class PtcMas(NoduleSystem):
 
     def mechanisms(self, declared_patients: int) -> dict[str, tuple[Mechanism, int]]:
         rounds = super().mechanisms(declared_patients)
-        return rounds and rounds | {BoxSizes.name: (Mechanism(relative_noise=0.3), 1)}
+        if self.study.privacy and BoxSizes in self.queries:
+            return rounds | {BoxSizes.name: (Mechanism(relative_noise=0.3), 1)}
+        return rounds
 
     def run(self, fed: Federation) -> Outcome:
         sizes, options = fed.sum(BoxSizes()).values, self.options
