@@ -11,7 +11,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 
-from flwr.app import Array, Message
+from flwr.app import Array, ArrayRecord, Message
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as Envelope
 from flwr.proto.message_pb2 import ObjectTree
@@ -57,8 +57,8 @@ class Parcel:
 
 
 def _arrays(message: Message) -> list[Array]:
-    records = message.content.array_records.values() if message.has_content() else ()
-    return [array for record in records for array in record.values()]
+    records = message.content.values() if message.has_content() else ()
+    return [array for record in records if isinstance(record, ArrayRecord) for array in record.values()]
 
 
 def _cut(data: bytes) -> Iterator[tuple[str, tuple[bytes, memoryview]]]:

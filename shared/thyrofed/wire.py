@@ -87,5 +87,6 @@ def content_of(payload: bytes) -> RecordDict:
 
 def payload_of(message: Message) -> bytes:
     """Empty, and so malformed, if the message is not one of ours."""
-    record = message.content.array_records.get("thyrofed") if message.has_content() else None
-    return record["payload"].data if record and "payload" in record else b""
+    # Not through `array_records`, whose reference cycle would keep every site's payload until a collection.
+    record = message.content.get("thyrofed") if message.has_content() else None
+    return record["payload"].data if isinstance(record, ArrayRecord) and "payload" in record else b""

@@ -11,6 +11,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from thyrofed import wire
+from thyrofed.allocator import keep_freed_memory, return_freed_memory
 from thyrofed.errors import ThyrofedError
 from thyrofed.parcel import Parcel
 from thyrofed.protocol import Close
@@ -29,6 +30,7 @@ _CLOSE_BYTES = 512  # more than any `Close` has
 
 def serve(membership: Membership, app: ClientApp, cards: "Cards | None" = None) -> None:
     """Work until interrupted or refused, through any outage."""
+    keep_freed_memory()
     # The heartbeat shares no sockets with the work, so neither can upset the other.
     with Connection(membership.coordinator) as connection, Connection(membership.coordinator) as second:
         fleet = Fleet(connection, membership.key)
@@ -79,7 +81,9 @@ def _work(fleet: Fleet, app: ClientApp, address: str, cards: "Cards | None") -> 
                 message = fleet.receive()
                 unsent = _answer(message, app)
                 # A run that is stopped sends no `Close`, and the site then falls idle.
-                card_due = bool(cards and (message is None or _closes_a_run(message)) and cards.is_stale())
+                if message is None or _closes_a_run(message):
+                    card_due = bool(cards and cards.is_stale())
+                    return_freed_memory()
             wait_s = FIRST_RETRY_S
         except UnwantedError:
             log.info("The coordinator has withdrawn its last request.")

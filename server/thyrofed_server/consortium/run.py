@@ -6,6 +6,7 @@ from pathlib import Path
 
 import httpx
 
+from thyrofed.allocator import keep_freed_memory
 from thyrofed.design import taking_part
 from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.service import terminate_as_interrupt
@@ -35,6 +36,7 @@ def _ahead(client: httpx.Client, run_id: int, ready: bool) -> list[str]:
 
 def run_study(consortium: Consortium, study: Study, out: Path) -> None:
     joined, sites = consortium.members.joined(), _sites(consortium, study)
+    keep_freed_memory()
     try:
         with (
             terminate_as_interrupt(),
