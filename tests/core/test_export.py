@@ -5,12 +5,17 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from scipy.special import logit
 
+from tests.classifier.bench import cases, classifier, view
 from tests.llr_rf.bench import skewed_sites, system_with
 from tests.plain_federation import PlainFederation
 from thyrofed.model import save_model
+from thyrofed.systems.classifier.crops import pictures_of
 from thyrofed.systems.llr_rf.encoding import Table
 from thyrofed.systems.llr_rf.scoring import Fitted, scores_by_fit
+from thyrofed.training.augment import centre
 
 
 def session_of(path):
@@ -48,3 +53,22 @@ def test_a_table_model_gives_the_same_scores_from_its_metadata_alone(kind, thyro
     assert ours.std() > 0.1
     np.testing.assert_allclose(session.run(None, {"values": values})[0], ours, atol=1e-9)
     assert float(metadata["threshold"]) == model.threshold
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"input": "image"}, {"input": "image", "pooling": "regions", "size": 64}]
+)
+def test_the_classifier_gives_the_same_scores(options, thyrofed, tmp_path):
+    system, unseen = classifier(options, {"rounds": 2}), cases(5, 7)
+    sites = {name: cases(20, seed) + cases(12, seed + 9, "validation") for seed, name in enumerate("ab")}
+    model = system.run(PlainFederation(system, sites)).model
+    session = exported(thyrofed, model, system.study, tmp_path)["classifier"]
+    pictures = pictures_of([case.scans for case in unseen], system.options)
+    given = {
+        "images": centre(torch.from_numpy(pictures.pixels), pictures.size).numpy(),
+        "radii": pictures.radii,
+    }
+    (logits,) = session.run(None, {port.name: given[port.name] for port in session.get_inputs()})
+    ours = logit(system.score(model, view(system, unseen)))
+    assert ours.std() > 1e-3
+    np.testing.assert_allclose(logits, ours, atol=1e-4)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.core.test_export import exported
 from tests.plain_federation import PlainFederation
 from thyrofed.errors import InputError
 from thyrofed.federation import TooFewPatients
@@ -15,8 +16,11 @@ from thyrofed.model import load_model
 from thyrofed.query import SiteView
 from thyrofed.study import Study, load_study
 from thyrofed.systems import system_for
+from thyrofed.systems.dvt.slices import thyroid_run
+from thyrofed.systems.dvt.views import joined_pairs, slices_of
 from thyrofed_client.cohort import load_cohort
 from thyrofed_client.site import load_site
+from thyrofed_server.results import load_results
 from thyrofed_sim.phantoms import ct
 from thyrofed_sim.simulation import simulate
 
@@ -124,3 +128,26 @@ def test_the_ready_studies_resolve_to_themselves():
     studies = [load_study(path) for path in STUDIES.glob("dvt*")]
     assert len(studies) == 4
     assert all(system_for(study).study.digest == study.digest for study in studies)
+
+
+def test_the_exported_networks_give_the_same_slices_and_risk(demo, tmp_path, thyrofed):
+    model, study = load_model(demo / "run")
+    sessions, system = exported(thyrofed, model, study, tmp_path), system_for(study)
+    cases = cases_of(demo, study.held_out[0])[:3]
+    for case, ours in zip(cases, system.score(model, SiteView("a", system, cases, 1, 0)), strict=True):
+        slices = slices_of(case.ct, np.arange(len(case.ct.pixels)), system.options).numpy()
+        run = thyroid_run(sessions["finder"].run(None, {"slices": slices})[0], case.ct.z_mm)
+        pairs = joined_pairs(case.ct, run, system.options).numpy()
+        assert sessions["risk"].run(None, {"pairs": pairs})[0] == pytest.approx([ours], abs=1e-5)
+
+
+def test_the_model_is_validated_and_trained_on(demo, tmp_path):
+    sites, first = sorted(demo.glob("sites/*.yaml")), load_model(demo / "run")[0]
+    (tmp_path / "s.yaml").write_text(f"model: {demo / 'run'}")
+    external = [e for e in load_results(demo / "run").evaluations if e.cohort == "external"]
+    validated = simulate(load_study(tmp_path / "s.yaml"), sites, tmp_path / "validated")
+    assert validated.evaluations[0].auc == external[0].auc
+    slowly = ["model.use=continue", "training={finder_rounds: 1, epochs: 1, rate: 1e-6, token_rate: 1e-6}"]
+    simulate(load_study(tmp_path / "s.yaml", slowly), sites, tmp_path / "on")
+    moved = load_model(tmp_path / "on")[0].tensors["risk"].array - first.tensors["risk"].array
+    assert 0 < np.median(np.abs(moved)) < 1e-4

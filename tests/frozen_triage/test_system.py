@@ -8,11 +8,15 @@ import shapely
 from PIL import Image
 from shapely.geometry import shape
 
+from tests.core.test_export import exported
 from tests.plain_federation import PlainFederation
 from tests.slide_damage import break_tiles
 from thyrofed.federation import TooFewPatients
-from thyrofed.study import Study
+from thyrofed.library import load_model as load_predictor
+from thyrofed.model import load_model
+from thyrofed.study import Study, load_study
 from thyrofed.systems import system_for
+from thyrofed.systems.frozen_triage.findings import Examiner, probabilities
 from thyrofed.systems.frozen_triage.segmenter import Segmenter
 from thyrofed.systems.frozen_triage.settings import resolve
 from thyrofed_client.cohort import load_cohort
@@ -158,3 +162,31 @@ def test_the_comparison_arms_run(folder, tmp_path):
     results = simulate(system_for(study).study, files, tmp_path / "run")
     arms = {each.arm: each.cases for each in results.evaluations if each.site == "all"}
     assert arms == dict.fromkeys(["federated", "pooled", "local:east", "local:north"], 12)
+
+
+@pytest.mark.usefixtures("results")
+def test_the_exported_unet_and_forest_give_the_same_probabilities(thyrofed, folder, tmp_path):
+    model, study = load_model(folder / "run")
+    sessions, options = exported(thyrofed, model, study, tmp_path), system_for(study).options
+    ours, theirs = (Examiner(options, model.tensors["unet"]) for _ in range(2))
+    theirs.segment = lambda pixels, _: sessions["unet"].run(None, {"pixels": pixels})[0]
+    cases = cases_at(folder, "west")[::4]
+    names = json.loads(sessions["forest"].get_modelmeta().custom_metadata_map["characteristics"])
+    found = [finding.features for finding in theirs.findings(cases)]
+    (votes,) = sessions["forest"].run(None, {"values": [[row[x["name"]] for x in names] for row in found]})
+    expected = probabilities(model, ours.findings(cases))
+    assert np.ptp(expected) > 0.3
+    np.testing.assert_allclose((40 * votes + [row["peak"] for row in found]) / 41, expected, atol=1e-4)
+    rows = load_predictor(folder / "run").predict(cases[0].slide.slide.path)
+    assert rows["prediction"][0] in ("benign", "malignant", "review")
+
+
+def test_the_model_is_validated_and_trained_on(folder, results, tmp_path):
+    sites, first = sorted(folder.glob("sites/*.yaml")), load_model(folder / "run")[0]
+    (tmp_path / "s.yaml").write_text(f"model: {folder / 'run'}\nsites: west")
+    validated = simulate(load_study(tmp_path / "s.yaml"), sites, tmp_path / "validated")
+    assert validated.evaluations[0].auc == next(e.auc for e in results.evaluations if e.cohort == "external")
+    slowly = ["model.use=continue", "sites=", "training={rounds: 1, steps: 1, rate: 1e-6}"]
+    simulate(load_study(tmp_path / "s.yaml", slowly), sites, tmp_path / "on")
+    moved = load_model(tmp_path / "on")[0].tensors["unet"].array - first.tensors["unet"].array
+    assert 0 < np.median(np.abs(moved)) < 1e-4

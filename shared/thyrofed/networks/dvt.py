@@ -1,6 +1,5 @@
 """The two networks of DVT (Han et al.): one finds the thyroid's slices, the other gives a patient's risk."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
@@ -55,18 +54,32 @@ class RiskNetwork(nn.Module):
             self.fusion = nn.LSTM(FEATURES, FEATURES, batch_first=True)
         self.head = _dense(FEATURES, FEATURES, FEATURES, 1)
 
-    def forward(self, pairs: Tensor, counts: Sequence[int]) -> Tensor:
-        """`pairs` holds `counts[0]` pictures of the first patient, then those of the second, and so on."""
+    def forward(self, pairs: Tensor, counts: Sequence[int] | None = None) -> Tensor:
+        """`pairs` holds `counts[0]` pictures of the first patient, then those of the second, and so on.
+        Without `counts`, all are one patient's."""
         tokens = self.encoder(pairs)
         tokens = self.token(tokens.flatten(0, 1)).unflatten(0, tokens.shape[:2])
         scores = self.score(tokens).float()
-        features = self.pair((scores.softmax(1) * tokens).sum(1)).split(list(counts))
-        sequences = nn.utils.rnn.pad_sequence(features, batch_first=True)
+        features = self.pair((scores.softmax(1) * tokens).sum(1))
+        if counts is None:
+            return self._fused(features[None], None) + _soft_maximum(scores)
+        sequences = nn.utils.rnn.pad_sequence(features.split(list(counts)), batch_first=True)
         padding = (torch.arange(max(counts)) >= torch.tensor(counts)[:, None]).to(pairs.device)
+        return self._fused(sequences, padding) + torch.stack(
+            list(map(_soft_maximum, scores.split(list(counts))))
+        )
+
+    def _fused(self, sequences: Tensor, padding: Tensor | None) -> Tensor:
         if isinstance(self.fusion, nn.LSTM):
             sequences = self.fusion(sequences)[0]  # the padding comes last, so nothing real has seen it
         elif self.fusion:
             sequences = self.fusion(sequences, src_key_padding_mask=padding)
-        whole = self.head(sequences.masked_fill(padding[..., None], -torch.inf).amax(1))
-        peaks = [own.flatten().logsumexp(0) - math.log(own.numel()) for own in scores.split(list(counts))]
-        return torch.flatten(whole) + torch.stack(peaks)
+        if padding is not None:
+            sequences = sequences.masked_fill(padding[..., None], -torch.inf)
+        return torch.flatten(self.head(sequences.amax(1)))
+
+
+def _soft_maximum(scores: Tensor) -> Tensor:
+    """The logarithm of the mean of the exponentials."""
+    highest = scores.detach().max()
+    return highest + (scores - highest).exp().mean().log()

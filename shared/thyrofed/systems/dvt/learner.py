@@ -4,6 +4,7 @@ A role is "finder", "final", or the name of a comparison. All but the finder are
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import lru_cache
 
 import numpy as np
@@ -56,6 +57,10 @@ class Learner:
     def shapes(self, role: str) -> dict[str, list[int]]:
         return flat_of(self._network(role)).shapes
 
+    def copy_with(self, role: str, weights: Blob) -> Network:
+        with turn:
+            return deepcopy(self._load(role, weights))
+
     def train_finder(self, weights: Blob, number: int, site: str, scans: Sequence[CtScan]) -> Update:
         def logits(
             network: Network, batch: NDArray[np.intp], rng: np.random.Generator
@@ -94,7 +99,7 @@ class Learner:
     def risk(self, role: str, weights: Blob, scan: CtScan, run: range) -> float:
         pairs = joined_pairs(scan, run, self._options).to(self._hardware.device)
         with turn:
-            return float(self._load(role, weights).eval()(pairs, [len(pairs)]).cpu().double().sigmoid())
+            return float(self._load(role, weights).eval()(pairs).cpu().double().sigmoid())
 
     def _round(self, role: str, weights: Blob, number: int, site: str, count: int, logits: Logits) -> Update:
         if not count:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from thyrofed.systems.dvt.queries import FinderRound, Readiness, RiskRound, Slic
 from thyrofed.systems.dvt.report import slice_section
 from thyrofed.systems.dvt.settings import resolve
 from thyrofed.systems.dvt.slices import pairs_of
+
+if TYPE_CHECKING:
+    from thyrofed.export import Graph
 
 NO_THYROID = "No thyroid was found in this scan, so it is not scored."
 MONTAGE_SLICES = 23
@@ -85,6 +88,13 @@ class Dvt(System):
         for name, scan, series in ct_inputs(inputs):
             found = {"error": scan} if isinstance(scan, str) else self._row(model, role, scan, series)
             yield {"input": name} | found
+
+    def graphs(self, model: Model) -> "list[Graph]":
+        from thyrofed.systems.dvt.graph import graphs_of
+
+        role, copy_with = self._checked_role(model), learner(self.study).copy_with
+        finder, risk = copy_with("finder", model.tensors["finder"]), copy_with(role, model.tensors["risk"])
+        return graphs_of(finder, risk, self.options)
 
     def _row(self, model: Model, role: str, scan: CtScan, series: str) -> dict[str, Any]:
         from thyrofed.readers.ct.pictures import as_png, montage, spread

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from thyrofed.blobs import Blob
@@ -22,6 +22,17 @@ from thyrofed.training.loop import optimise
 SHUFFLED_TOGETHER = 1024  # patches, which bounds a site's memory
 
 
+class _Heat(nn.Module):
+    def __init__(self, unet: UNet, cell_px: int) -> None:
+        super().__init__()
+        self.unet, self.cell_px = unet, cell_px
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return functional.avg_pool2d(self.unet(_darkness(pixels)).sigmoid(), self.cell_px // self.unet.stem)[
+            :, 0
+        ]
+
+
 class Segmenter:
     def __init__(self, options: Options, weights: Blob | None = None, seed: int = 0) -> None:
         self._hardware, self._mpp = best_hardware(), options.mpp
@@ -34,8 +45,11 @@ class Segmenter:
     @torch.no_grad()
     def __call__(self, pixels: NDArray[np.uint8], cell_px: int) -> NDArray[np.float32]:
         """For (n, height, width, 3) pixels. Always in float32: a score must not depend on who computes it."""
-        logits = self._network(_darkness(torch.from_numpy(pixels).to(self._hardware.device)))
-        return functional.avg_pool2d(logits.sigmoid(), cell_px // self._network.stem)[:, 0].cpu().numpy()
+        heat: Tensor = self.heat_network(cell_px)(torch.from_numpy(pixels).to(self._hardware.device))
+        return heat.cpu().numpy()
+
+    def heat_network(self, cell_px: int) -> nn.Module:
+        return _Heat(self._network, cell_px)
 
     def train(self, cases: Sequence[Case], training: Training, number: int, seed: int) -> Update:
         rng, size, before = np.random.default_rng(seed), training.batch_size, self.flat.read()

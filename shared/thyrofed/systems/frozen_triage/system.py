@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ from thyrofed.systems.frozen_triage.review import ReviewBySize, SubtypeCounts, r
 from thyrofed.systems.frozen_triage.settings import resolve
 from thyrofed.systems.frozen_triage.training import Census, Overlap, UnetRound, can_hold_back, train_unet
 from thyrofed.systems.frozen_triage.tree import Fork
+
+if TYPE_CHECKING:
+    from thyrofed.export import Graph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,3 +104,8 @@ class FrozenTriage(System):
 
     def predict(self, model: Model, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
         return predict(model, Examiner(self.options, model.tensors["unet"]), inputs)
+
+    def graphs(self, model: Model) -> "list[Graph]":
+        from thyrofed.systems.frozen_triage.graph import graphs_of  # brings torch
+
+        return graphs_of(model, self.options)
