@@ -120,13 +120,17 @@ def colon(data: Path, out: Path) -> None:
     print("simulate", thyrofed("simulate", STUDY, *sorted(out.glob("sites/*.yaml")), "--out", out / "run"))
 
 
+def write_section(data: Path, path: Path, side_px: int = 6144) -> None:
+    """By default, a section 10 mm wide on a slide of 16 by 12 mm."""
+    picture = Image.new("RGB", (side_px * 4 // 3, side_px), slides.GLASS)
+    section, _ = colon_slide(pools_of(data)["west"], SITES["west"][0], 1, side_px, np.random.default_rng(2))
+    picture.paste(section, (side_px * 900 // 6144, 0))
+    slides.write_slide(path, picture, slides.MPP)
+
+
 def tiling(data: Path, out: Path) -> None:
-    """One network under both tilings, on a section 10 mm wide on a slide of 16 by 12 mm."""
-    picture = Image.new("RGB", (8192, 6144), slides.GLASS)
-    picture.paste(
-        colon_slide(pools_of(data)["west"], SITES["west"][0], 1, 6144, np.random.default_rng(2))[0], (900, 0)
-    )
-    slides.write_slide(out / "large.tiff", picture, slides.MPP)
+    """One network under both tilings."""
+    write_section(data, out / "large.tiff")
     slides.write_slide(out / "glass.tiff", Image.new("RGB", (256, 256), "pink"), slides.MPP)
     shutil.copytree(out / "run" / "model", out / "overlapping", dirs_exist_ok=True)
     description = json.loads((out / "overlapping" / "model.json").read_text())
