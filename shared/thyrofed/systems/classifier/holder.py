@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -21,7 +22,7 @@ from thyrofed.systems.classifier.crops import pictures_of
 from thyrofed.systems.classifier.pace import Pace
 from thyrofed.systems.classifier.settings import Options, PacedTraining, PrivateTraining
 from thyrofed.training.hardware import best_hardware
-from thyrofed.training.loop import seed_of, seeded
+from thyrofed.training.loop import seed_of, seeded, turn
 from thyrofed.training.pictures import Pictures
 
 Network = TypeVar("Network", ScanNetwork, RegionNetwork)
@@ -68,6 +69,11 @@ class Holder(ABC, Generic[Network]):
             change = self._flats["trained"].read()
         change -= weights["trained"].array
         return Update(change, weight, loss)
+
+    def copy_with(self, weights: Weights) -> Network:
+        with turn:
+            self._load(weights)
+            return deepcopy(self._network)
 
     @abstractmethod
     def score(self, weights: Weights, site: SiteView) -> NDArray[np.float64]: ...

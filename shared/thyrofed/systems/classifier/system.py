@@ -20,6 +20,7 @@ from thyrofed.systems.classifier.queries import PrivateRound, TrainingRound
 from thyrofed.systems.classifier.settings import PacedTraining, PrivateTraining, resolve, strategy_for
 
 if TYPE_CHECKING:
+    from thyrofed.export import Graph
     from thyrofed.systems.classifier.learner import Learner
     from thyrofed.systems.classifier.region_learner import RegionLearner
 
@@ -109,6 +110,11 @@ class Classifier(System):
                     probability = next(probabilities)
                     prediction = int(probability >= model.threshold)
                     yield {"input": name, "probability": probability, "prediction": prediction}
+
+    def graphs(self, model: Model) -> "list[Graph]":
+        from thyrofed.systems.classifier.graph import graph_of
+
+        return [graph_of(self._learner_of(model).copy_with(model.tensors), self.options)]
 
     def _learner(self) -> "Learner | RegionLearner":
         from thyrofed.systems.classifier.learner import learner_for  # brings torch
