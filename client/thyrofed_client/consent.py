@@ -8,6 +8,7 @@ from thyrofed.identity import fingerprint
 from thyrofed.strategies import strategy_of
 from thyrofed.study import Study
 from thyrofed.systems import system_for
+from thyrofed.terminal import printable
 from thyrofed_client.approvals import Approvals, Proposal
 from thyrofed_client.run import queries_for
 from thyrofed_client.site import Site
@@ -51,8 +52,7 @@ def describe(proposal: Proposal, site: Site, approvals: Approvals) -> str:
             for i in dict.fromkeys(items)
         ]
     text = "\n".join([*lines, "", "Settings:", textwrap.indent(study.as_yaml(), "  ")])
-    # With control characters, a study could rewrite the screen.
-    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _sentence(phrase: str) -> str:

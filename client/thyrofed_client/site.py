@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from thyrofed.cases import Modality
 from thyrofed.readers.cells import path_of, plain, word
 from thyrofed.readers.slides.cells import LEAST_MPP, MOST_MPP, Origin, Role
-from thyrofed.settings import Strict, checked, read_yaml
+from thyrofed.settings import Strict, as_list, checked, read_yaml
 from thyrofed.study import Name
 
 
@@ -31,9 +31,7 @@ def _known_encoding(name: str) -> str:
 
 Place = Annotated[Path, BeforeValidator(_from_site_file)]
 Column = Annotated[str, AfterValidator(plain)]
-Texts = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class _Section(Strict):
@@ -120,6 +118,11 @@ class Site(_Section):
     exclude: Texts = ()  # patients' ids, or images as `site check` names them
     policy: Policy = Policy()
     synthetic: bool = False  # generated data; reports then say so
+
+    @property
+    def lock(self) -> Path:
+        """Held by `site start`."""
+        return self.state / "start.lock"
 
     @property
     def modalities(self) -> tuple[Modality, ...]:

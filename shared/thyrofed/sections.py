@@ -13,3 +13,7 @@ class Section(Strict):
     columns: tuple[str, ...] = ()
     rows: tuple[tuple[Cell, ...], ...] = ()
     bars: str | None = None  # a numeric column to draw as bars too
+
+
+def worded(interval: tuple[float, float] | None) -> str | None:
+    return None if interval is None else "{:.3f} to {:.3f}".format(*interval)

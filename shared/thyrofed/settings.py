@@ -32,6 +32,11 @@ class Strict(BaseModel):
 Record = TypeVar("Record", bound=BaseModel)
 
 
+def as_list(given: object) -> object:
+    """Where a list is wanted, people write one item bare, and none as nothing."""
+    return [] if given is None else [given] if isinstance(given, str | int) else given
+
+
 def suggest(wrong: str, right: list[str]) -> str:
     """A sentence that offers the nearest of the right names, or all of them when none is near."""
     by_lower_case = {name.lower(): name for name in right}

@@ -51,6 +51,11 @@ class Privacy(Strict):
     epsilon: float = Field(ge=0.05, le=100)
     delta: float = Field(default=1e-5, ge=1e-10, le=0.01)
 
+    @property
+    def pace(self) -> float:
+        """A factor on rates that were chosen at epsilon 8: more noise calls for shorter steps."""
+        return float(min(self.epsilon / 8, 2) ** 0.7)
+
 
 Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Lineage = dict[Name, tuple[Id, ...]]  # the sites that trained a model, and in which runs

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.readers.samples import dicom, region, save, screen, tissue, voc, write_picture
+from thyrofed.parallel import in_parallel
 from thyrofed.readers import Unreadable
 from thyrofed.readers.screens import Pane, Screen
-from thyrofed.readers.ultrasound import cut_screen, in_parallel, read_ultrasound
+from thyrofed.readers.ultrasound import cut_screen, read_ultrasound
 
 
 def test_the_burned_in_name_changes_nothing(tmp_path):

@@ -24,6 +24,7 @@ from rich.filesize import decimal
 
 import thyrofed.readers
 from thyrofed.files import write_atomically
+from thyrofed.parallel import in_parallel
 from thyrofed.readers import Unreadable
 from thyrofed_client.cohort import duplicates
 from thyrofed_client.cohort.entries import Entry
@@ -190,8 +191,6 @@ def _read(entries: Sequence[Entry], imaging: Imaging) -> Iterator[Decoded | Unre
         return
     from rich.console import Console
     from rich.progress import track
-
-    from thyrofed.readers.ultrasound import in_parallel
 
     console = Console(stderr=True)
     quiet = not console.is_terminal or len(entries) < 20

@@ -19,6 +19,7 @@ from rich.text import Text
 from thyrofed import __version__
 from thyrofed.cases import Modality
 from thyrofed.files import write_atomically
+from thyrofed.terminal import printable
 from thyrofed_client.cohort.check import conflicting_columns
 from thyrofed_client.cohort.imaging import Facts
 from thyrofed_client.cohort.survey import Survey
@@ -49,7 +50,7 @@ def print_summary(facts: Facts, modalities: Sequence[Modality]) -> None:
                 )
         console.print(table)
         for sentence in own.get("summary", ()):
-            console.print(_printable(sentence))
+            console.print(printable(sentence))
         if "duplicates" in own:
             console.print(
                 f"{len(own['duplicates'])} images are stored more than once, "
@@ -73,13 +74,9 @@ def _print_findings(console: Console, title: str, findings: Sequence[Mapping[str
         by_cause[finding["cause"], finding["remedy"]].append(finding["case"])
     for (cause, remedy), names in list(by_cause.items())[:_CAUSES_PRINTED]:
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        console.print(_printable(f"  {', '.join(names[:3])}{more}: {cause} {remedy}"))
+        console.print(printable(f"  {', '.join(names[:3])}{more}: {cause} {remedy}"))
     if hidden := sum(map(len, list(by_cause.values())[_CAUSES_PRINTED:])):
         console.print(f"  {hidden} more are on the page.")
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def write_page(facts: Facts, surveys: Mapping[Modality, Survey], path: Path) -> None:

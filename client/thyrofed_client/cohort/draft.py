@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from thyrofed.cases import Modality
+from thyrofed.terminal import printable
 from thyrofed_client.cohort.discovery import Proposal
 from thyrofed_client.site import Policy
 
@@ -62,8 +63,7 @@ def _setting(key: str, value: str) -> str:
 
 
 def _comment(text: str) -> list[str]:
-    printable = "".join(filter(str.isprintable, text))
-    return textwrap.wrap(printable, 100, initial_indent="# ", subsequent_indent="# ")
+    return textwrap.wrap(printable(text), 100, initial_indent="# ", subsequent_indent="# ")
 
 
 def _scalar(text: str) -> str:

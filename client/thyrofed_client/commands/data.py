@@ -7,12 +7,11 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson, SiteFile
 from thyrofed.errors import InputError
 from thyrofed.files import write_atomically
 
 app = typer.Typer()
-
-SiteFile = Annotated[Path, typer.Argument(metavar="SITE.yaml")]
 
 
 @app.command()
@@ -53,7 +52,7 @@ def check(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="The page; by default in the state folder.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Count the site's cases, and show what a model will see and what was left out."""
     from thyrofed.plan import first_study

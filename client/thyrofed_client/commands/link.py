@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson, SiteFile
+
 app = typer.Typer()
-SiteFile = Annotated[Path, typer.Argument(metavar="SITE.yaml")]
-_LOCK = "start.lock"
 
 
 @app.command()
@@ -44,7 +44,7 @@ def start(site_file: SiteFile) -> None:
 
     site = load_site(site_file)
     membership = load_membership(site.name, site.state)
-    with service(site.state / _LOCK, f"`site start` is already running for {site.name}."):
+    with service(site.lock, f"`site start` is already running for {site.name}."):
         from thyrofed_client.card import Cards
         from thyrofed_client.gate import Gate
         from thyrofed_client.link.process import serve
@@ -55,16 +55,14 @@ def start(site_file: SiteFile) -> None:
 
 
 @app.command()
-def doctor(
-    site_file: SiteFile, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
-) -> None:
+def doctor(site_file: SiteFile, as_json: AsJson = False) -> None:
     """Test the link to the coordinator, the clock, the disks, the DICOM codecs and the GPU."""
     from thyrofed_client.link import doctor as checks
     from thyrofed_client.site import load_site
 
     site = load_site(site_file)
     findings = [
-        *checks.link_findings(site.name, site.state, site.state / _LOCK),
+        *checks.link_findings(site.name, site.state, site.lock),
         checks.disk_finding("state", site.state),
         checks.disk_finding("cache", site.cache),
         checks.codec_finding(),

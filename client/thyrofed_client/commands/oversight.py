@@ -8,12 +8,10 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson, Overrides, SiteFile
 from thyrofed.errors import InputError, ThyrofedError
 
 app = typer.Typer()
-
-SiteFile = Annotated[Path, typer.Argument(metavar="SITE.yaml")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -24,9 +22,7 @@ def approve(
     decline: Annotated[
         bool, typer.Option("--decline", help="Decline instead, which also stops its runs.")
     ] = False,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As the coordinator will give it.")
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Go through the studies that wait for this site, or decide on one study ahead."""
     from thyrofed.study import load_study
@@ -124,7 +120,7 @@ def restore(site_file: SiteFile, file: Annotated[Path, typer.Argument(metavar="F
     from thyrofed_client.site import load_site
 
     site = load_site(site_file)
-    if site.state.exists() and is_running(site.state / "start.lock"):
+    if site.state.exists() and is_running(site.lock):
         raise InputError(f"`site start` is running for {site.name}. Stop it first.")
     done = backups.restore(site, file)
     print(f"Restored {len(done.files)} files from the backup of {minute(done.made)}.")

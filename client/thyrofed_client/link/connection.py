@@ -15,11 +15,13 @@ from cryptography import x509
 
 from thyrofed.errors import InputError, ThyrofedError
 from thyrofed.invitation import Coordinator, minute
+from thyrofed.terminal import printable
 from thyrofed.transport import LONG_POLL_S, VERSION_HEADER, post
 
 _X509_NOT_YET_VALID, _X509_EXPIRED = 9, 10
 # The coordinator renews its certificate daily, for 90 days. One with less than this left is a fault.
 WARN_AHEAD = timedelta(days=30)
+LONGEST_TEXT = 300  # of what came over the network, in a message
 
 
 class LinkError(ThyrofedError):
@@ -92,7 +94,7 @@ class Connection:
             raise LinkError(self._explain(error)) from None
         if VERSION_HEADER not in response.headers:
             raise LinkError(f"The coordinator failed with HTTP status {response.status_code}.")
-        self.version = _printable(response.headers[VERSION_HEADER])
+        self.version = printable(response.headers[VERSION_HEADER][:LONGEST_TEXT])
         if len(response.content) < 4096:  # a large one's date is as old as its download was long
             with suppress(KeyError, TypeError, ValueError):
                 self.clock_offset = parsedate_to_datetime(response.headers["date"]) - datetime.now(UTC)
@@ -103,7 +105,7 @@ class Connection:
             detail = response.json()["detail"]
         except (KeyError, RecursionError, TypeError, ValueError):
             detail = f"The coordinator failed with status {response.status_code}."
-        raise kinds.get(response.status_code, LinkError)(_printable(str(detail)))
+        raise kinds.get(response.status_code, LinkError)(printable(str(detail)[:LONGEST_TEXT]))
 
     def _watch_certificate(self, response: httpx.Response) -> None:
         """Looks once at each connection, and warns once a day."""
@@ -135,16 +137,10 @@ class Connection:
                     f"What answers at {self.address} does not have the consortium's certificate. "
                     "If a proxy inspects TLS here, this address must be exempt from it."
                 )
+        said = printable(str(error)[:LONGEST_TEXT])
         if isinstance(error, httpx.ProxyError):
             hint = " Check the user and password in HTTPS_PROXY." if "407" in str(error) else ""
-            return (
-                f"The proxy {self.proxy} did not connect to {self.address}: {_printable(str(error))}.{hint}"
-            )
+            return f"The proxy {self.proxy} did not connect to {self.address}: {said}.{hint}"
         if isinstance(error, httpx.ConnectTimeout):
             return f"No answer from {dialled}. A firewall may block the port, or HTTPS_PROXY may be needed."
-        return f"The connection to {self.address} failed: {_printable(str(error)) or type(error).__name__}"
-
-
-def _printable(text: str) -> str:
-    """What came over the network must not steer the terminal."""
-    return "".join(letter for letter in text[:300] if letter.isprintable())
+        return f"The connection to {self.address} failed: {said or type(error).__name__}"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson, Overrides
 from thyrofed.errors import InputError
 
 app = typer.Typer()
@@ -109,9 +110,7 @@ def run(
     folder: Folder,
     study: Annotated[Path, typer.Argument(metavar="STUDY.yaml")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and the report.")],
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Run a study with the consortium's sites. The same command again resumes it."""
     from thyrofed.study import load_study
@@ -151,9 +150,7 @@ def stop(
 
 
 @app.command()
-def status(
-    folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
-) -> None:
+def status(folder: Folder, as_json: AsJson = False) -> None:
     """Show the members, who is online, and the running studies."""
     from rich.console import Console
     from rich.table import Table

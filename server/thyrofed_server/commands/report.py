@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson
 from thyrofed.errors import InputError
 
 app = typer.Typer()
@@ -13,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def report(
     run: Annotated[Path, typer.Argument(help="The folder of a finished run or plan.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show a run's results, and rebuild its report.html and results.csv from results.json."""
     from thyrofed_server.plans.report import write_plan_report

@@ -5,6 +5,7 @@ from rich.console import Console
 from rich.table import Table
 
 from thyrofed.evaluation.records import Evaluation
+from thyrofed.terminal import printable
 from thyrofed_server.report import findings
 from thyrofed_server.report.trials import Trial, trials
 from thyrofed_server.report.wording import (
@@ -78,8 +79,3 @@ def _trial_table(trial: Trial, unit: str) -> Table:
 def _add(table: Table, name: str, row: Evaluation, *more: str, style: str = "") -> None:
     figures = with_interval(row.auc, row.auc_ci), percent(row.sensitivity), percent(row.specificity)
     table.add_row(printable(name), f"{row.cases:,}", *figures, *more, style=style)
-
-
-def printable(text: str) -> str:
-    """Results may come from someone else, and control characters would command the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson
+
 app = typer.Typer()
 
 
 @app.command()
 def inspect(
     path: Annotated[Path, typer.Argument(help="An image, slide, CT folder, annotation or table.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")] = False,
+    as_json: AsJson = False,
     png: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw what a model sees of it.")] = None,
     annotation: Annotated[
         Path | None,

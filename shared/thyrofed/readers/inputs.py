@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from thyrofed.cases import Scan
+from thyrofed.parallel import in_parallel
 from thyrofed.readers import Unreadable, tables
 from thyrofed.readers.cells import mm_per_px_of, path_of
 from thyrofed.readers.layout import annotation_beside, images_under
-from thyrofed.readers.ultrasound import in_parallel, read_ultrasound
+from thyrofed.readers.ultrasound import read_ultrasound
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The facts and the picture that `thyrofed inspect` gives for one file."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from PIL import Image, ImageDraw
 from thyrofed.cases import Nodule, Scan
 from thyrofed.errors import InputError
 from thyrofed.files import write_atomically
+from thyrofed.png import as_png
 from thyrofed.readers import Unreadable, require_file, tables
 from thyrofed.readers.annotations import read_annotation
 from thyrofed.readers.cells import labels_of
@@ -139,6 +139,4 @@ def _picture(screen: Screen, reading: Reading) -> bytes:
     for part in parts:
         sheet.paste(part, (left, 0))
         left += part.width + gap
-    content = io.BytesIO()
-    sheet.save(content, "PNG")
-    return content.getvalue()
+    return as_png(sheet)

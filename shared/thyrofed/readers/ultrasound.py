@@ -1,12 +1,7 @@
 """One ultrasound file as a model sees it. Training and prediction both decode through `read_ultrasound`."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -20,9 +15,6 @@ from thyrofed.readers.scan_area import ScanArea, find_scan_area
 from thyrofed.readers.screens import Box, Pane, Pixels, Screen, grey, read_picture
 
 _DOPPLER_SHARE = 0.01  # of the scan area in vivid colour; calipers cover far less
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -103,16 +95,3 @@ def _scan(frame: Pixels, pane: Pane, area: ScanArea, drawn: list[Nodule], mm_per
         x0, y0, x1, y1 = moved(nodule.box).ravel().tolist()
         nodules.append(Nodule((x0, y0, x1, y1), None if nodule.outline is None else moved(nodule.outline)))
     return Scan(pixels, mm_per_px or (across if pane.mm_per_px else None), tuple(nodules))
-
-
-def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """In order, and only a few results ahead of the caller. The decoders release the interpreter's lock."""
-    workers = min(os.cpu_count() or 1, 8)
-    with ThreadPoolExecutor(workers) as pool:
-        running: deque[Future[Result]] = deque()
-        for job in jobs:
-            running.append(pool.submit(work, job))
-            if len(running) > 4 * workers:
-                yield running.popleft().result()
-        for future in running:
-            yield future.result()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from thyrofed.commands.arguments import AsJson, Overrides
 from thyrofed.errors import InputError, ThyrofedError
 
 if TYPE_CHECKING:
@@ -19,16 +20,12 @@ def simulate(
     study: Annotated[Path, typer.Argument(metavar="STUDY.yaml")],
     sites: Annotated[list[Path], typer.Argument(metavar="SITE.yaml...")],
     out: Annotated[Path | None, typer.Option(help="The run's folder. Only a dry run needs none.")] = None,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")
-    ] = None,
+    overrides: Overrides = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say which sites are eligible, and what the study needs.")
     ] = False,
     timing: Annotated[bool, typer.Option(help="In a dry run, time short trials for an estimate.")] = True,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the results, or the needs, as JSON.")
-    ] = False,
+    as_json: AsJson = False,
     engine: Annotated[
         Literal["process", "ray"], typer.Option(help="Where the runs are computed.")
     ] = "process",

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import AsJson, SiteFile
 from thyrofed.errors import InputError
 
 app = typer.Typer()
@@ -14,7 +15,7 @@ app = typer.Typer()
 
 @app.command()
 def split(
-    site_file: Annotated[Path, typer.Argument(metavar="SITE.yaml")],
+    site_file: SiteFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the site files and their tables go.")],
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="One site for each value.")] = None,
     sites: Annotated[int | None, typer.Option(min=2, max=1000, help="This many sites, at random.")] = None,
@@ -30,7 +31,7 @@ def split(
     ] = None,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The classes for --dirichlet.")] = "malignant",
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the sites as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Cut one site into several for simulation. A patient's cases, and duplicate frames, stay together."""
     from thyrofed.readers.cells import plain

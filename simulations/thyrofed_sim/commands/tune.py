@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
+from thyrofed.commands.arguments import Overrides, SiteFile
+
 app = typer.Typer()
 
 
 @app.command()
 def tune(
-    site_file: Annotated[Path, typer.Argument(metavar="SITE.yaml")],
+    site_file: SiteFile,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A finished model's folder.")],
     out: Annotated[Path, typer.Option(help="The folder for the tuned model and its report.")],
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as training.rounds=3.")
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Fine-tune a finished model on one site's patients, and compare the two. Nothing leaves this machine."""
     from thyrofed.study import complete_study, overridden

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from thyrofed.png import as_png
 from thyrofed.readers import Unreadable
 from thyrofed.readers.ct import is_nifti, read_volume
 from thyrofed.readers.ct.exports import keys_of
 from thyrofed.readers.ct.marks import marked_slices
 from thyrofed.readers.ct.neck import neck_of
-from thyrofed.readers.ct.pictures import as_png, overview
+from thyrofed.readers.ct.pictures import overview
 from thyrofed.readers.layout import images_under
 
 

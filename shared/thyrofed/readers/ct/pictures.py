@@ -1,6 +1,5 @@
 """CT for the eye: montages of numbered slices."""
 
-import io
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -51,9 +50,3 @@ def _side_view(scan: CtScan, framed: Collection[int], side: int) -> Image.Image:
     view = np.array(Image.fromarray(rows).resize((side, side)).convert("RGB"))
     view[np.isin(numbers, list(framed)), 4:10] = (255, 215, 0)
     return Image.fromarray(view)
-
-
-def as_png(image: Image.Image) -> bytes:
-    content = io.BytesIO()
-    image.save(content, "PNG")
-    return content.getvalue()

@@ -15,6 +15,7 @@ from pydicom.filereader import read_dataset
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import iter_pixels
 
+from thyrofed.parallel import in_parallel
 from thyrofed.readers import Unreadable
 from thyrofed.readers.ct import codecs
 from thyrofed.readers.ct.choice import RULE, Stack, choose, stacks_of
@@ -22,7 +23,6 @@ from thyrofed.readers.ct.headers import Frame, frames_of
 from thyrofed.readers.ct.volume import AIR_HU, Volume, allocate, upright, whole_hu
 from thyrofed.readers.dicom import EXPORT_AGAIN, decoding_plugin, failures_named, open_dicom
 from thyrofed.readers.layout import images_under
-from thyrofed.readers.ultrasound import in_parallel
 
 Placed = list[tuple[int, Frame]]  # frames of one file, each with the number of its slice in the volume
 

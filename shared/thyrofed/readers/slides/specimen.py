@@ -1,6 +1,5 @@
 """A slide with its tissue found and its annotation placed: what a study works on."""
 
-import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from scipy import ndimage
 from shapely import affinity
 from shapely.geometry import MultiPolygon
 
+from thyrofed.png import as_png
 from thyrofed.readers import Unreadable
 from thyrofed.readers.slides.cells import Origin, Role
 from thyrofed.readers.slides.outlines import read_drawing
@@ -94,9 +94,7 @@ class Overview:
         return picture
 
     def png(self, lesion: MultiPolygon | None) -> bytes:
-        content = io.BytesIO()
-        self.picture(PICTURE_PX, lesion).save(content, "PNG", compress_level=2)
-        return content.getvalue()
+        return as_png(self.picture(PICTURE_PX, lesion))
 
 
 def grid_of(slide: Slide, step: float) -> tuple[int, int]:

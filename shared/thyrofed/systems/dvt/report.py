@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thyrofed.query import OwnAnswers
-from thyrofed.sections import Cell, Section
+from thyrofed.sections import Cell, Section, worded
 from thyrofed.stats.proportions import Confusion
 
 _TEXT = (
@@ -31,5 +31,5 @@ def _row(site: str, counts: NDArray[np.float64]) -> tuple[Cell, ...]:
     accuracy, sensitivity, specificity = (
         found[name][0] if name in found else None for name in ("accuracy", "sensitivity", "specificity")
     )
-    interval = "{:.3f} to {:.3f}".format(*found["accuracy"][1]) if found else None
+    interval = worded(found["accuracy"][1]) if found else None
     return site, *map(int, counts[5, :3]), int(counts[0].sum()), accuracy, interval, sensitivity, specificity

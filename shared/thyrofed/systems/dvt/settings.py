@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from thyrofed.errors import InputError
-from thyrofed.settings import Strict, checked
+from thyrofed.settings import Strict, as_list, checked
 from thyrofed.study import Study
 
 CNNS = {
@@ -35,9 +35,7 @@ class Options(Strict):
     ] = (48, 96)
     field_mm: float = Field(default=64, ge=40, le=224)  # the side of the square cut from each slice of a pair
     max_pairs: int = Field(default=32, ge=1, le=512)
-    comparisons: Annotated[
-        tuple[Comparison, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-    ] = ()
+    comparisons: Annotated[tuple[Comparison, ...], BeforeValidator(as_list)] = ()
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

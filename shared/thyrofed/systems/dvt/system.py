@@ -97,7 +97,8 @@ class Dvt(System):
         return graphs_of(finder, risk, self.options)
 
     def _row(self, model: Model, role: str, scan: CtScan, series: str) -> dict[str, Any]:
-        from thyrofed.readers.ct.pictures import as_png, montage, spread
+        from thyrofed.png import as_png
+        from thyrofed.readers.ct.pictures import montage, spread
 
         run = learner(self.study).find(model.tensors["finder"], scan)
         used = np.unique(pairs_of(run, self.options.max_pairs)).tolist()

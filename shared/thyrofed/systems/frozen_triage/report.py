@@ -13,9 +13,8 @@ from thyrofed.masking.masks import threshold
 from thyrofed.model import Model
 from thyrofed.query import Query, SiteView
 from thyrofed.readers.slides.cells import COMMON
-from thyrofed.sections import Cell, Section
+from thyrofed.sections import Cell, Section, worded
 from thyrofed.stats.auc import Area, Floats
-from thyrofed.stats.normal import Interval
 from thyrofed.stats.proportions import wilson
 from thyrofed.systems.frozen_triage.forests import Forests
 from thyrofed.systems.frozen_triage.patches import enough, is_common
@@ -80,18 +79,14 @@ def _area(fed: Federation, model: Model, group: Judged) -> Area | None:
     return found[0].area if found and found[0].patients else None
 
 
-def _between(interval: Interval | None) -> str | None:
-    return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else None
-
-
 def _auc_row(name: str, area: Area | None) -> tuple[Cell, ...]:
-    return (name, area.auc, _between(area.interval), "") if area else (name, None, None, "")
+    return (name, area.auc, worded(area.interval), "") if area else (name, None, None, "")
 
 
 def _share_row(name: str, part: int, whole: int) -> tuple[Cell, ...]:
     if not whole:
         return name, None, None, "0 of 0"
-    return name, part / whole, _between(wilson(part / whole, whole)), f"{part} of {whole}"
+    return name, part / whole, worded(wilson(part / whole, whole)), f"{part} of {whole}"
 
 
 def _name(own: Tally) -> str:

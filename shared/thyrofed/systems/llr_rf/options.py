@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from thyrofed.errors import InputError
-from thyrofed.settings import Strict, checked
+from thyrofed.settings import Strict, as_list, checked
 from thyrofed.study import Study
 from thyrofed.systems.llr_rf.schema import PAPER, Feature
 
@@ -29,14 +29,10 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
-def _listed(given: object) -> object:
-    return [] if given is None else [given] if isinstance(given, str | int) else given
-
-
 def _features(given: object) -> object:
     """Besides a list, take a mapping from each name to its kind, its categories or its other keys."""
     if not isinstance(given, Mapping):
-        return _listed(given)
+        return as_list(given)
     features: list[object] = []
     for name, rest in given.items():
         if isinstance(rest, list | str):
@@ -56,14 +52,14 @@ class Options(Columns):
     """The defaults are the preset `fast`."""
 
     model: Kind = "forest"
-    comparisons: Annotated[tuple[Kind, ...], BeforeValidator(_listed)] = KINDS
+    comparisons: Annotated[tuple[Kind, ...], BeforeValidator(as_list)] = KINDS
     repeats: int = Field(default=10, ge=1, le=200)
     folds: int = Field(default=10, ge=3, le=20)
     penalties: int = Field(default=25, ge=5, le=100)
     keep_share: float = Field(default=0.5, ge=0, le=1)
     forest_reads: Literal["all", "selected"] = "all"
     trees: int = Field(default=100, ge=1, le=2000)
-    mtry: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)] = (
+    mtry: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list), Field(min_length=1, max_length=8)] = (
         2,
         4,
     )
