@@ -34,3 +34,14 @@ def test_the_activation_map_weighs_the_last_maps_by_the_head():
         )
     heat = activation_map(network, image, torch.ones(1, 2))
     assert np.corrcoef(heat.ravel(), plain.ravel())[0, 1] > 0.999
+
+
+def test_the_activation_map_is_blank_where_the_pooling_does_not_look():
+    torch.manual_seed(0)
+    network = ScanNetwork(
+        "test_vit", 160, over_nodule=True, fine_tune=0, fixed_statistics=True, pretrained=False
+    ).eval()
+    torch.nn.init.normal_(network.head)
+    heat = activation_map(network, torch.rand(1, 1, 160, 160), torch.full((1, 2), 0.5))
+    assert heat[64:96, 64:96].all()
+    assert not heat[:16].any()

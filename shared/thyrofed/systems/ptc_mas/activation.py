@@ -41,12 +41,15 @@ def activation_map(network: ScanNetwork, image: Tensor, radii: Tensor) -> NDArra
         for hook in hooks:
             hook.remove()
     channels, places = (3, (1, 2)) if getattr(network.backbone, "output_fmt", None) == "NHWC" else (1, (2, 3))
-    layers = [
-        (maps.detach() * slope.sum(places, keepdim=True)).sum(channels)[None]
-        for maps, slope in zip(seen, slopes, strict=True)
-    ]
-    total = torch.cat([functional.interpolate(x, image.shape[2:], mode="bilinear") for x in layers]).sum(0)[0]
-    return (total - total.mean()).cpu().numpy()
+    layers = []
+    for maps, slope in zip(seen, slopes, strict=True):
+        heat = (maps.detach() * slope.sum(places, keepdim=True)).sum(channels)[None]
+        # Places that the pooling leaves out must show no colour, whatever their features would have said.
+        read = slope.abs().sum(channels)[None]
+        read = read / read.max().clamp(min=1e-30)
+        heat = (heat - (heat * read).sum() / read.sum().clamp(min=1)) * read
+        layers.append(functional.interpolate(heat, image.shape[2:], mode="bilinear"))
+    return torch.cat(layers).sum(0)[0].cpu().numpy()
 
 
 def panels(maps: Sequence[tuple[str, NDArray[np.float32], NDArray[np.float32]]], target: str) -> bytes:
@@ -60,4 +63,4 @@ def panels(maps: Sequence[tuple[str, NDArray[np.float32], NDArray[np.float32]]],
         panel = Image.fromarray(colours.astype(np.uint8)).resize((PANEL_PX,) * 2, Image.Resampling.BICUBIC)
         sheet.paste(panel, (place * PANEL_PX, 20))
         ImageDraw.Draw(sheet).text((place * PANEL_PX + 4, 3), name, "white", ImageFont.load_default(13))
-    return captioned(sheet, f"Red speaks more for '{target}' than the picture's average, and blue less.")
+    return captioned(sheet, f"Red speaks more for '{target}' than the average place, and blue less.")
