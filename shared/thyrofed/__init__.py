@@ -7,7 +7,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Flower reads these when it is imported. Left alone, it reports usage, looks for updates and installs
 # packages, and a hospital's machine must contact nothing but its coordinator.

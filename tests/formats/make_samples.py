@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
+import thyrofed
 from tests.lab import Killed, Lab, toy_study, write_site
 from thyrofed.card import Card
 from thyrofed.invitation import Enrolment, Invitation
@@ -64,7 +65,7 @@ def make(scratch, out):
     for path in (*scratch.glob("hub/*.json"), scratch / "receipts.json"):
         keep(path, "consortium")
 
-    for name in ("audit.jsonl", "splits.json", "membership.json"):
+    for name in ("audit.jsonl", "splits.json", "membership.json", "seen"):
         keep(state / name, "site")
     database = lab.gates["a"].database
     [(version,)] = database.run("PRAGMA user_version")
@@ -74,6 +75,12 @@ def make(scratch, out):
         key.unlink()
     shutil.rmtree(state / "results")
     back_up(lab.gates["a"].site, out / "site-backup.zip")
+
+    (scratch / "simulated").mkdir()
+    sites = [write_site(scratch / "simulated", name, 50) for name in "ab"]
+    thyrofed.simulate(thyrofed.load_study({"system": "toy", "seeds": 2}), sites, scratch / "plan")
+    for name in ("plan.json", "results.json"):
+        keep(scratch / "plan" / name, "plan")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.formats.make_samples import STUDY
 from tests.lab import write_site
+from thyrofed.cases import Cohort
 from thyrofed.errors import ThyrofedError
 from thyrofed.invitation import private_pem, read_invitation
-from thyrofed.model import load_model
+from thyrofed.model import load_lineage, load_model
+from thyrofed.study import Earlier
 from thyrofed_client.approvals import Approvals
 from thyrofed_client.audit import AuditLog
 from thyrofed_client.cohort.splits import stored_splits
@@ -21,6 +23,7 @@ from thyrofed_client.database import Database
 from thyrofed_client.ledger import Ledger
 from thyrofed_client.link.membership import load_membership
 from thyrofed_client.run import RunRecord
+from thyrofed_client.seen import Seen
 from thyrofed_server.consortium.folder import open_consortium
 from thyrofed_server.consortium.records import Records
 from thyrofed_server.federation import _Sum
@@ -29,6 +32,7 @@ from thyrofed_server.progress import read_live
 from thyrofed_server.receipts import Receipts
 from thyrofed_server.results import load_results
 from thyrofed_server.rounds import Checkpoint
+from thyrofed_sim.plan_folder import _Manifest
 
 pytestmark = pytest.mark.usefixtures("toy")
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -60,7 +64,8 @@ def test_the_journal(sample):
     journal = Journal(folder, STUDY)
     with journal.opened():
         assert (list(journal.manifest.opened), journal.manifest.finished) == (["a", "b"], False)
-    first = json.loads((folder / "journal" / "steps.jsonl").read_text().splitlines()[0])
+    steps = map(json.loads, (folder / "journal" / "steps.jsonl").read_text().splitlines())
+    first = next(step for step in steps if step["mode"] != "each")
     assert journal.load(first["step"], _Sum).sites == ("a", "b")
     (checkpoint,) = (path for path in folder.glob("journal/*.step") if b"Checkpoint" in path.read_bytes())
     assert [record.round for record in journal.load(checkpoint.stem, Checkpoint).rounds] == [1]
@@ -94,6 +99,18 @@ def test_the_dashboards_records(sample):
     assert records.runs == [sample / "consortium" / "runs" / "first"]
     assert [card.training_patients for card in records.cards.values()] == [{"features": 30}]
     assert read_live(sample / "unfinished-run").study == STUDY.name
+
+
+def test_the_plan_and_the_patients_that_a_model_has_met(sample, thyrofed):
+    if not (sample / "plan").exists():
+        pytest.skip("this release had no plans")
+    assert thyrofed("report", sample / "plan").status == 0
+    assert _Manifest.model_validate_json((sample / "plan/plan.json").read_bytes()).study.system == "toy"
+    earlier = Earlier(trained=load_lineage(sample / "run"))
+    with stored_splits(sample / "site") as splits:
+        cohort = Cohort([], splits.patients | {"later": "test"})
+    new = Seen(sample / "site").new_to_the_model(cohort, STUDY.model_copy(update={"model": earlier}), "a")
+    assert list(new.patients) == ["later"]
 
 
 def test_the_backup(sample, thyrofed):
