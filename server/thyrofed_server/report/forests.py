@@ -111,7 +111,7 @@ def rivals(trial: Trial, colours: Mapping[str, str]) -> Forest:
         name = say.model_name(figures) + (
             " (constant prediction)" if test and constant_answer(figures) else ""
         )
-        cells = name, *map(say.percent, (figures.accuracy, figures.sensitivity, figures.specificity))
+        cells = name, *map(say.percent, (figures.sensitivity, figures.specificity))
         if test is None:
             return Row(cells, figures.auc, figures.auc_ci, summary=True)
         more = say.with_interval(test.difference, test.difference_ci, signs=True), say.p_value(test.p)
@@ -119,7 +119,7 @@ def rivals(trial: Trial, colours: Mapping[str, str]) -> Forest:
         return Row(cells, figures.auc, figures.auc_ci, colour, more=more)
 
     rows = [row(trial.pooled, None), *(row(contest.theirs, contest.test) for contest in trial.rivals)]
-    columns = ("Model", "Acc.", "Sens.", "Spec.")
+    columns = ("Model", "Sens.", "Spec.")
     return of_aucs("Against other models, on the same patients", columns, rows, ("Federated minus this", "p"))
 
 
