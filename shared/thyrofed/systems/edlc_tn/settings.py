@@ -116,7 +116,7 @@ def resolve(study: Study) -> Settings:
             "options.members: a DenseNet from random weights needs BatchNorm's statistics of the training "
             f"patients, so a study with privacy cannot have it. Choose `{IN_MASK}` or timm networks."
         )
-    if private and options.comparisons:
+    if private and options.comparisons and not study.model:  # training on leaves them out
         raise InputError(
             "options.comparisons: each would spend a share of the privacy budget on a model that is not "
             "kept. Compare networks in a study without privacy."
