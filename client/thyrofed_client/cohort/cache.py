@@ -68,7 +68,8 @@ def decode(
 ) -> tuple[list[Decoded | Unreadable], list[tuple[str, str]]]:
     """A result for each entry, and the pairs of frames that look the same without being identical."""
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    keys = [_key(entry, imaging) for entry in entries]
+    settings = imaging.source.model_dump_json(exclude=set(Images.model_fields))
+    keys = [_key(entry, imaging, settings) for entry in entries]
     with FileLock(folder / "lock"):
         store = _Store(folder, keys)
         wanted = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in store.records}
@@ -162,8 +163,7 @@ def _announce(cases: int, size: float, folder: Path) -> None:
         log.info("%s", text)
 
 
-def _key(entry: Entry, imaging: Imaging) -> str:
-    settings = imaging.source.model_dump_json(exclude=set(Images.model_fields))
+def _key(entry: Entry, imaging: Imaging, settings: str) -> str:
     parts = [*map(stamp, imaging.files(entry)), *map(entry.values.get, imaging.cells), settings]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 

@@ -1,9 +1,11 @@
 """One modality of a site: its cohort, and all that was left out of it."""
 
+import gc
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from thyrofed.cases import Case, Cause, Cohort, Exclusion, Modality, Split
@@ -56,6 +58,18 @@ def read_contents(site: Site, modality: Modality) -> Contents:
     return Contents(listing, entries, images, duplicates, imaging)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A survey makes millions of objects that stay. Searching them for cycles takes a third of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def take_survey(site: Site, modality: Modality) -> Survey:
     contents = read_contents(site, modality)
     listing = contents.listing
