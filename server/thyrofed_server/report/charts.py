@@ -185,7 +185,8 @@ def _learning(arms: dict[str, list[RoundRecord]], figure: str, title: str) -> Ch
     lines = []
     for arm in sorted(arms, key=lambda arm: arm == "federated"):
         records = [record for record in arms[arm] if getattr(record, figure) is not None]
-        if points := [(record.round, getattr(record, figure)) for record in records]:
+        stretch = 1 if arm == "federated" else _rounds_in_a_pass(arms["federated"])
+        if points := [(record.round * stretch, getattr(record, figure)) for record in records]:
             label, colour = styles.get(arm, ("Each site alone", GREY))
             kept = [point for point, record in zip(points, records, strict=True) if record.kept]
             lines.append(Line(label, points, colour, main=arm == "federated", dots=kept))
@@ -193,6 +194,11 @@ def _learning(arms: dict[str, list[RoundRecord]], figure: str, title: str) -> Ch
         return None
     rounds, values = zip(*(point for line in lines for point in line.points), strict=True)
     return Chart(title, axis("Round", rounds, least_step=1), axis(title, values), lines)
+
+
+def _rounds_in_a_pass(federated: Sequence[RoundRecord]) -> int:
+    """Where a pass is cut into rounds, each pass is validated. An arm that trains alone takes it in one."""
+    return math.gcd(*(record.round for record in federated[:-1] if record.validation is not None)) or 1
 
 
 def _attendance(records: Sequence[RoundRecord]) -> list[Attendance]:
