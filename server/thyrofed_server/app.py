@@ -179,7 +179,7 @@ class _Conductor:
                 if POOLED not in members:
                     self.progress.show(approved=tuple(opened))
         rows_at_hand = self.job.simulated and not study.privacy
-        shared = self.job.shared_stages and SharedStages(self.job.shared_stages, self.job.study)
+        folder = self.job.shared_stages
         return OpenRun(
             run,
             study,
@@ -189,5 +189,5 @@ class _Conductor:
             self.progress,
             rows_at_hand,
             adapt_stage=self.job.adapt_stage,
-            shared=shared,
+            shared=SharedStages(folder, self.job.study) if folder else None,
         )

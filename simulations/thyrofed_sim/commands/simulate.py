@@ -81,7 +81,7 @@ def _tell_needs(dry_run: "DryRun", *, timing: bool, as_json: bool) -> None:
 
 
 def _print_needs(needs: "Needs") -> None:
-    from thyrofed_server.report.terminal import printable
+    from thyrofed.terminal import printable
 
     for site in needs.sites:
         patients = "" if site.training_patients is None else f", {site.training_patients:,} training patients"

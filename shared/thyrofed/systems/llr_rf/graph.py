@@ -12,7 +12,7 @@ from thyrofed.errors import InputError
 from thyrofed.export import Graph, Port
 from thyrofed.model import Model
 from thyrofed.systems.llr_rf.encoding import Characteristic
-from thyrofed.systems.llr_rf.forest import NONE
+from thyrofed.systems.llr_rf.nodes import NONE
 from thyrofed.systems.llr_rf.scoring import Fitted
 
 REGRESSIONS = ("logistic", "lasso-logistic")

@@ -138,7 +138,8 @@ class NoduleSystem(System):
         if not set(members) <= self.members.keys() or model.settings.get("layout") != self._layout(members):
             raise InputError(
                 "The model's weights do not fit the study's networks. Keep the `fine_tune` that it was "
-                "trained with, and install the version of timm that trained it."
+                "trained with, and its `privacy` if it fine-tuned BatchNorm layers. Else install the version "
+                "of timm that trained it."
             )
         return model.tensors
 
