@@ -1,6 +1,6 @@
 """The classifier on real ultrasound: TN5000 as three sites, and TN3K as a held-out center.
 
-python benchmarks/classifier.py DATA [nodule] [image] [private] [membership]
+python -m benchmarks.classifier DATA [nodule] [fine-tuned] [private] [membership]
 
 DATA holds ultrasound/tn5000 and ultrasound/tn3k, each with a cases.csv.
 """
@@ -8,8 +8,6 @@ DATA holds ultrasound/tn5000 and ultrasound/tn3k, each with a cases.csv.
 import argparse
 import hashlib
 import shutil
-import subprocess
-import sys
 import tempfile
 from contextlib import redirect_stdout
 from io import StringIO
@@ -22,6 +20,7 @@ import torch
 import yaml
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.command import STUDIES, thyrofed
 from thyrofed.model import load_model
 from thyrofed.query import SiteView
 from thyrofed.study import load_study
@@ -31,14 +30,9 @@ from thyrofed_client.cohort import load_cohort
 from thyrofed_client.site import load_site
 from thyrofed_sim.simulation import simulate
 
-STUDIES = Path(__file__).parents[1] / "simulations" / "studies"
 DRAWS = 5
 # The same network's usual output. Its rate and clip were chosen by cross-validation, as ours were.
 PROBE = ["options.pooling=global", "training.head_rate=24", "training.clip=0.2"]
-
-
-def thyrofed(*arguments):
-    subprocess.run([Path(sys.executable).with_name("thyrofed"), *map(str, arguments)], check=True)
 
 
 def site_file(data, name, work):
@@ -118,7 +112,7 @@ def membership(sites, work):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["nodule", "image", "private", "membership"])
+    parser.add_argument("parts", nargs="*", default=["nodule", "fine-tuned", "private", "membership"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
@@ -126,9 +120,11 @@ def main():
         sites = sorted((work / "sites").glob("*.yaml"))
         if "nodule" in arguments.parts:
             thyrofed("simulate", STUDIES / "tn5000-nodule.yaml", *sites, "--out", work / "nodule")
-        if "image" in arguments.parts:
+        if "fine-tuned" in arguments.parts:
             held_out = site_file(arguments.data, "tn3k", work)
-            thyrofed("simulate", STUDIES / "tn5000-image.yaml", *sites, held_out, "--out", work / "image")
+            thyrofed(
+                "simulate", STUDIES / "tn5000-fine-tuned.yaml", *sites, held_out, "--out", work / "image"
+            )
         with patch.object(learner, "features_of", remembering(learner.features_of)):
             if "private" in arguments.parts:
                 compare_privacy(sites, work)

@@ -14,7 +14,8 @@ from pathlib import Path
 import huggingface_hub.constants
 import numpy as np
 
-from benchmarks.classifier import site_file, thyrofed
+from benchmarks.classifier import site_file
+from benchmarks.command import thyrofed
 from benchmarks.table.rounds import consortium
 from benchmarks.table.study import STUDY, THYROFED, auc_of
 from thyrofed.model import load_model

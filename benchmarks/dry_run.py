@@ -16,7 +16,8 @@ from pathlib import Path
 import yaml
 
 import thyrofed
-from benchmarks.llr_rf import STUDIES, heart_sites, split
+from benchmarks.command import STUDIES
+from benchmarks.llr_rf import heart_sites, split
 
 RESNET = {"network": "resnet18.a1_in1k", "size": 64}
 TRIED = {

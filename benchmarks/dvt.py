@@ -1,29 +1,17 @@
 """Measures CT reading and the dvt demo through the command line. Every figure is from synthetic data.
 
-python benchmarks/dvt.py reading OUT      time and memory for 250, 500 and 1,000 slices of 512 x 512
-python benchmarks/dvt.py demo OUT         the demo, and its held-out center's figures
-python benchmarks/dvt.py shuffled OUT     the same, with the training sites' labels shuffled
+python -m benchmarks.dvt reading OUT      time and memory for 250, 500 and 1,000 slices of 512 x 512
+python -m benchmarks.dvt demo OUT         the demo, and its held-out center's figures
+python -m benchmarks.dvt shuffled OUT     the same, with the training sites' labels shuffled
 """
 
 import csv
 import json
-import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
-
-def thyrofed(*arguments: object) -> str:
-    start = time.perf_counter()
-    command = [str(Path(sys.executable).with_name("thyrofed")), *map(str, arguments)]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(command)} failed.")
-    processor_s, wall_s = used.ru_utime + used.ru_stime, time.perf_counter() - start
-    return f"{processor_s:.1f} s of processor, {wall_s:.1f} s in all, peak {used.ru_maxrss / 1024:.0f} MiB"
+from benchmarks.command import thyrofed
 
 
 def reading(out: Path) -> None:
@@ -39,7 +27,10 @@ def reading(out: Path) -> None:
         for number in range(slices):
             data.SOPInstanceUID, data.ImagePositionPatient = f"1.2.{number}", [0, 0, number / 2]
             data.save_as(folder / f"IM{number}", enforce_file_format=True)
-        print(f"{slices} slices, {slices // 2} MiB:", thyrofed("inspect", folder, "--png", out / "seen.png"))
+        print(
+            f"{slices} slices, {slices // 2} MiB:",
+            thyrofed("inspect", folder, "--png", out / "seen.png", quiet=True),
+        )
         shutil.rmtree(folder)
 
 

@@ -1,6 +1,6 @@
 """How close the pooled AUC is to the exact one, and how often the intervals hold the truth.
 
-The scores are synthetic. Run it from the repository's root: PYTHONPATH=. python benchmarks/evaluation.py
+The scores are synthetic. Run it from the repository's root: python -m benchmarks.evaluation
 """
 
 import time

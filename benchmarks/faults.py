@@ -1,4 +1,4 @@
-"""The trials of docs/faults.md at full size: `PYTHONPATH=. python benchmarks/faults.py TRIAL FOLDER`.
+"""The trials of docs/faults.md at full size: `python -m benchmarks.faults TRIAL FOLDER`.
 
 All data are synthetic. `partition` and `bad-link` need Linux and root.
 """

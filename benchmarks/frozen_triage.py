@@ -1,4 +1,4 @@
-"""Measures frozen-triage through the command line: python benchmarks/frozen_triage.py DATA OUT [PART...]
+"""Measures frozen-triage through the command line: python -m benchmarks.frozen_triage DATA OUT [PART...]
 
 DATA holds slides/colon_tiles. The parts are `colon`, `tiling` and `huge`; the last two use the first's model.
 Run `huge` by itself: a command's peak memory counts this process's too.
@@ -6,11 +6,8 @@ Run `huge` by itself: a command's peak memory counts this process's too.
 
 import csv
 import json
-import os
 import shutil
-import subprocess
 import sys
-import time
 from itertools import repeat
 from pathlib import Path
 
@@ -20,6 +17,7 @@ import tifffile
 from PIL import Image
 from shapely.geometry import shape
 
+from benchmarks.command import thyrofed
 from thyrofed.systems.frozen_triage.patches import held_back
 from thyrofed.systems.frozen_triage.settings import Options
 from thyrofed_sim.phantoms import slides
@@ -88,20 +86,6 @@ def assemble(data: Path, out: Path) -> None:
                 cells = slides.write_case(out / "data" / site, name, picture, lesion)
                 rows.append(cells | {"malignant": number % 2, "split": split})
         slides.write_site(out, site, rows)
-
-
-def thyrofed(*arguments) -> dict[str, float]:
-    start = time.perf_counter()
-    process = subprocess.Popen([Path(sys.executable).with_name("thyrofed"), *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"thyrofed {arguments[0]} failed")
-    cost = {
-        "wall_s": time.perf_counter() - start,
-        "cpu_s": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss / 1024,
-    }
-    return {key: round(value, 1) for key, value in cost.items()}
 
 
 def predict(model: Path, given: Path, out: Path):

@@ -18,7 +18,7 @@ from statistics import fmean
 import pandas as pd
 import yaml
 
-from benchmarks.classifier import STUDIES, thyrofed
+from benchmarks.command import STUDIES, thyrofed
 from thyrofed.lasting import Shelf
 from thyrofed.study import load_study
 from thyrofed_client.cohort import load_cohort

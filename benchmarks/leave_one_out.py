@@ -10,8 +10,9 @@ import argparse
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.command import STUDIES, thyrofed
 from benchmarks.gap import Bench
-from benchmarks.llr_rf import STUDIES, heart_sites, tcga_sites, thyrofed
+from benchmarks.llr_rf import heart_sites, tcga_sites
 from thyrofed_server.report.findings import over_centers
 from thyrofed_server.report.trials import trials
 from thyrofed_server.report.wording import decimal, with_interval
@@ -28,7 +29,9 @@ def ultrasound_sites(data, work):
 def on_suspicion(data, work):
     """DDTI has no pathology, so it is no center among the others. It validates the model without TN3K."""
     (work / "ddti.yaml").write_text("model: run/model/without-tn3k\n")
-    thyrofed("simulate", work / "ddti.yaml", *Bench(data, work).sites("ddti"), "--out", work / "ddti")
+    thyrofed(
+        "simulate", work / "ddti.yaml", *Bench(data, work).sites("ddti"), "--out", work / "ddti", quiet=True
+    )
     row = load_results(work / "ddti").evaluations[0]
     print(f"DDTI, TI-RADS 4a to 5 against 2 and 3, {row.cases} images: {with_interval(row.auc, row.auc_ci)}")
 
@@ -60,7 +63,9 @@ def main():
     for name in arguments.studies or SITES:
         work = arguments.out / name
         sites = SITES[name](arguments.data.resolve(), work)
-        seconds = thyrofed("simulate", STUDIES / f"{name}-each.yaml", *sites, "--out", work / "run")
+        seconds = thyrofed(
+            "simulate", STUDIES / f"{name}-each.yaml", *sites, "--out", work / "run", quiet=True
+        ).wall_s
         print(f"\n{name}, in {seconds:.0f} s: {work / 'run' / 'report.html'}")
         show(load_results(work / "run"))
         if name == "ultrasound":

@@ -1,16 +1,13 @@
 """llr-rf on real tables, through the command line, against scikit-learn on the pooled rows.
 
-python benchmarks/llr_rf.py DATA [shengjing] [paper] [private] [tcga] [heart]
+python -m benchmarks.llr_rf DATA [shengjing] [paper] [private] [tcga] [heart]
 
 DATA holds tables/xi2022_shengjing, tables/tcga_thca and tables/uci_heart.
 """
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,23 +18,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.command import STUDIES, thyrofed
 from thyrofed.model import load_model
 from thyrofed.systems.llr_rf.scoring import Fitted
 from thyrofed_client.cohort import load_cohort
 from thyrofed_client.site import load_site
 
-STUDIES = Path(__file__).parents[1] / "simulations" / "studies"
 SPLITS = {"even": [], "skewed": ["--dirichlet", "0.1"]}
 HEART_COLUMNS = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal disease"
-
-
-def thyrofed(*arguments):
-    """The seconds that the command took, start-up included."""
-    start = time.perf_counter()
-    done = subprocess.run([Path(sys.executable).with_name("thyrofed"), *arguments], capture_output=True)
-    if done.returncode:
-        sys.exit(done.stderr.decode())
-    return time.perf_counter() - start
 
 
 def write_site(path, **features):
@@ -48,13 +36,15 @@ def write_site(path, **features):
 
 def split(site, out, *how):
     if not out.exists():
-        thyrofed("split", site, "--out", out, *how)
+        thyrofed("split", site, "--out", out, *how, quiet=True)
     return sorted(out.glob("*.yaml"))
 
 
 def simulate(study, sites, run, *settings):
     overrides = [part for setting in settings for part in ("--set", setting)]
-    seconds = thyrofed("simulate", STUDIES / f"llr-rf-{study}.yaml", *sites, "--out", run, *overrides)
+    seconds = thyrofed(
+        "simulate", STUDIES / f"llr-rf-{study}.yaml", *sites, "--out", run, *overrides, quiet=True
+    ).wall_s
     results = json.loads((run / "results.json").read_text())
     figures = {(row["arm"], row["model"]): row for row in results["evaluations"] if row["site"] == "all"}
     return results, figures, seconds

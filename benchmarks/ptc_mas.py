@@ -1,16 +1,16 @@
 """PTC-MAS on real ultrasound: TN5000 as three sites, and TN3K as a held-out center.
 
-python benchmarks/ptc_mas.py DATA OUT
+python -m benchmarks.ptc_mas DATA OUT
 
 DATA holds ultrasound/tn5000 and ultrasound/tn3k, each with a cases.csv. The same command again resumes.
 """
 
 import argparse
 import json
-import os
 from pathlib import Path
 
-from classifier import STUDIES, site_file, thyrofed
+from benchmarks.classifier import site_file
+from benchmarks.command import STUDIES, thyrofed
 
 
 def measure(about, study, *others):
@@ -24,15 +24,12 @@ def measure(about, study, *others):
     if not (out / "sites").exists():
         thyrofed("split", site_file(data, "tn5000", out), "--out", out / "sites", "--sites", 3)
     sites = [*sorted((out / "sites").glob("*.yaml")), *(site_file(data, name, out) for name in others)]
-    before = os.times()
-    thyrofed("simulate", STUDIES / study, *sites, "--out", out / "run")
-    after = os.times()
+    cost = thyrofed("simulate", STUDIES / study, *sites, "--out", out / "run")
     for section in json.loads((out / "run" / "results.json").read_bytes())["sections"]:
         print(f"\n{section['title']}")
         for row in (section["columns"], *section["rows"]):
             print(" | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row))
-    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
-    print(f"\n{cpu_s / 60:.1f} minutes of CPU time in {(after.elapsed - before.elapsed) / 60:.1f} minutes")
+    print(f"\n{cost}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from thyrofed.errors import InputError
-from thyrofed.settings import Strict, checked, parse_yaml, read_yaml
+from thyrofed.settings import Strict, as_list, checked, parse_yaml, read_yaml
 from thyrofed.subgroups import checked_subgroups
 
 PLAN_KEYS = ("seeds", "sweep", "search")  # of a file that plans several runs
@@ -32,14 +32,8 @@ def _plain_name(name: str) -> str:
     return name
 
 
-def _as_list(given: object) -> object:
-    return [] if given is None else [given] if isinstance(given, str) else given
-
-
 Name = Annotated[str, StringConstraints(max_length=64), AfterValidator(_plain_name)]
-Names = Annotated[
-    tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(lambda x: tuple(sorted(set(x))))
-]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list), AfterValidator(lambda x: tuple(sorted(set(x))))]
 Section = Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)]
 # Column names are compared in lower case, as the table reader gives them.
 Column = Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True)]
@@ -86,10 +80,8 @@ class Study(Strict):
     deadline_s: float = Field(default=600, gt=0)  # how long a round that has its quorum waits for the rest
     sites: Names = ()
     held_out: Names = ()
-    compare: Annotated[tuple[Literal["local", "pooled"], ...], BeforeValidator(_as_list)] = ()
-    subgroups: Annotated[
-        tuple[Column, ...], BeforeValidator(_as_list), AfterValidator(checked_subgroups)
-    ] = ()
+    compare: Annotated[tuple[Literal["local", "pooled"], ...], BeforeValidator(as_list)] = ()
+    subgroups: Annotated[tuple[Column, ...], BeforeValidator(as_list), AfterValidator(checked_subgroups)] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     @field_validator(*SHORT_FORMS, mode="before")

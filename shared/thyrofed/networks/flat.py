@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from thyrofed.blobs import Blob
+
 
 class FlatTensors:
     """Reads and writes the given tensors in the order of their names, so that the order in which a version
@@ -18,6 +20,7 @@ class FlatTensors:
         self._tensors = {name: tensors[name].detach() for name in sorted(tensors)}
         self.shapes = {name: list(tensor.shape) for name, tensor in self._tensors.items()}
         self.lengths = tuple(tensor.numel() for tensor in self._tensors.values())
+        self._held: str | None = None  # the digest of what the tensors hold, while nothing has changed them
 
     def _pieces(self, flat: Tensor) -> list[tuple[str, Tensor, Tensor]]:
         pairs = zip(self._tensors.items(), flat.split(list(self.lengths)), strict=True)
@@ -38,7 +41,18 @@ class FlatTensors:
             piece.copy_(tensor)
         return flat.numpy()
 
+    def load(self, weights: Blob) -> None:
+        """`write`, unless the tensors hold these weights already."""
+        if self._held != weights.digest:
+            self.write(weights.array)
+            self._held = weights.digest
+
+    def release(self) -> None:
+        """Before anything else, such as training, changes the tensors."""
+        self._held = None
+
     def write(self, flat: NDArray[np.float32]) -> None:
+        self.release()
         # `torch.tensor` copies: a received array may be read-only, which torch has no notion of.
         for name, tensor, piece in self._pieces(torch.tensor(flat)):
             tensor.copy_(piece)

@@ -38,6 +38,18 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def same_bits(seed: int) -> Iterator[None]:
+    """For first weights, which a resumed run must find again: the order of a sum follows the threads."""
+    with seeded(seed):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
 def seed_of(*names: object) -> int:
     """The same in every process, for such names as the study's seed, the site and the round."""
     return int.from_bytes(hashlib.sha256("/".join(map(str, names)).encode()).digest()[:4])

@@ -22,7 +22,7 @@ from thyrofed.systems.classifier.crops import pictures_of
 from thyrofed.systems.classifier.pace import Pace
 from thyrofed.systems.classifier.settings import Options, PacedTraining, PrivateTraining
 from thyrofed.training.hardware import best_hardware
-from thyrofed.training.loop import seed_of, seeded, turn
+from thyrofed.training.loop import same_bits, seed_of, seeded, turn
 from thyrofed.training.pictures import Pictures
 
 Network = TypeVar("Network", ScanNetwork, RegionNetwork)
@@ -32,19 +32,12 @@ class Holder(ABC, Generic[Network]):
     def __init__(self, options: Options, training: PacedTraining | PrivateTraining, seed: int) -> None:
         self._options, self._training, self._seed = options, training, seed
         self._hardware = best_hardware()
-        self._loaded: dict[str, str] = {}  # the digests of the weights that are in the network now
 
     @cached_property
     def start(self) -> tuple[Weights, dict[str, dict[str, list[int]]]]:
         """On the coordinator: the first weights, and the names and shapes of the tensors in each vector."""
-        threads = torch.get_num_threads()
-        with seeded(self._seed):
-            # A resumed run must find the same bits, and the order of a sum follows the number of threads.
-            torch.set_num_threads(1)
-            try:
-                flats = self._first_network().flats()
-            finally:
-                torch.set_num_threads(threads)
+        with same_bits(self._seed):
+            flats = self._first_network().flats()
         weights = {part: Blob(flat.read()) for part, flat in flats.items()}
         return weights, {part: flat.shapes for part, flat in flats.items()}
 
@@ -59,7 +52,7 @@ class Holder(ABC, Generic[Network]):
             raise ThyrofedError("A round must be private if, and only if, its study is.")
         with seeded(seed_of(self._seed, site.name, number)):
             self._load(weights)
-            del self._loaded["trained"]
+            self._flats["trained"].release()
             if isinstance(training, PrivateTraining):
                 self._private_round(training, number, weights, site)
                 weight, loss = site.declared_patients, 0.0
@@ -104,9 +97,7 @@ class Holder(ABC, Generic[Network]):
 
     def _load(self, weights: Weights) -> None:
         for part, flat in self._flats.items():
-            if self._loaded.pop(part, None) != weights[part].digest:
-                flat.write(weights[part].array)
-            self._loaded[part] = weights[part].digest
+            flat.load(weights[part])
 
     @cached_property
     def _network(self) -> Network:

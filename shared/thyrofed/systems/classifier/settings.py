@@ -99,8 +99,7 @@ def resolve(study: Study) -> tuple[Options, PacedTraining | PrivateTraining]:
             f"options: 'pooling: regions' does not work with {other_key}. Choose 'pooling: global'."
         )
     if study.privacy:
-        # More noise calls for shorter steps.
-        recipe = {"head_rate": round(12 * min(study.privacy.epsilon / 8, 2) ** 0.7, 1)}
+        recipe = {"head_rate": round(12 * study.privacy.pace, 1)}
         return options, checked(PrivateTraining, recipe | study.training, "training")
     # DINOv2's features from inside a nodule gain nothing from fine-tuning. ResNet's do, as do a picture's.
     is_frozen = options.pretrained and (options.network, options.pooling) == (DINOV2, "nodule")

@@ -43,7 +43,7 @@ class Learner:
         self._options, self._training, self._seed = options, training, seed
         self._hardware = best_hardware()
         self._networks: dict[str, Network] = {}
-        self._loaded: dict[str, str] = {}  # the digest of the weights that each network holds now
+        self._flats: dict[str, FlatTensors] = {}
 
     def start(self, role: str, finder: Blob | None = None) -> Blob:
         """On the coordinator. Given the `finder`, its encoder is taken over: the secondary transfer."""
@@ -116,8 +116,8 @@ class Learner:
 
         with seeded(seed):
             network = self._load(role, weights).train()
-            del self._loaded[role]
-            flat = flat_of(network)
+            flat = self._flats[role]
+            flat.release()
             loss = optimise(
                 [
                     (list(part.parameters()), self._rate(role, name))
@@ -138,15 +138,14 @@ class Learner:
 
     def _load(self, role: str, weights: Blob) -> Network:
         network = self._network(role)
-        if self._loaded.pop(role, None) != weights.digest:
-            flat_of(network).write(weights.array)
-        self._loaded[role] = weights.digest
+        self._flats[role].load(weights)
         return network
 
     def _network(self, role: str) -> Network:
-        if role not in self._networks:
+        if role not in self._flats:
             with seeded(self._seed):
                 self._networks.setdefault(role, self._build(role, pretrained=False).to(self._hardware.device))
+                self._flats.setdefault(role, flat_of(self._networks[role]))
         return self._networks[role]
 
     def _build(self, role: str, *, pretrained: bool) -> Network:

@@ -39,7 +39,3 @@ def estimate(statistic: Callable[[Floats], float], sums: Floats, lowest: float =
     if not math.isfinite(value):
         return None, None
     return value, wald(value, math.sqrt(variance), lowest, 1.0) if 1e-12 < variance < math.inf else None
-
-
-def worded(interval: Interval | None) -> str | None:
-    return None if interval is None else "{:.3f} to {:.3f}".format(*interval)

@@ -9,9 +9,9 @@ from thyrofed.cases import Nodule, Scan
 from thyrofed.evaluation.records import ALL
 from thyrofed.federation import Federation, TooFewPatients, Weights
 from thyrofed.query import Query, SiteView
-from thyrofed.sections import Cell, Section
+from thyrofed.sections import Cell, Section, worded
 from thyrofed.stats.auc import Floats
-from thyrofed.systems.edlc_tn.moments import estimate, moments, worded
+from thyrofed.systems.edlc_tn.moments import estimate, moments
 from thyrofed.systems.edlc_tn.region import Region, drawn, mask_of
 from thyrofed.systems.nodules.system import nodule_system
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from thyrofed.evaluation.records import ALL
 from thyrofed.query import OwnAnswers
-from thyrofed.sections import Cell, Section
+from thyrofed.sections import Cell, Section, worded
 from thyrofed.stats.proportions import Confusion
 from thyrofed.systems.edlc_tn.agreement import icc, kappa
-from thyrofed.systems.edlc_tn.moments import estimate, worded
+from thyrofed.systems.edlc_tn.moments import estimate
 from thyrofed.systems.edlc_tn.reader_study import PANEL_ROWS, PREFIX, Readings
 
 _FIGURES = ("accuracy", "sensitivity", "specificity")

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from thyrofed.errors import InputError
-from thyrofed.settings import Strict, checked
-from thyrofed.study import Study, _as_list
+from thyrofed.settings import Strict, as_list, checked
+from thyrofed.study import Study
 from thyrofed.systems.classifier.settings import DINOV2, NetworkName
 from thyrofed.systems.edlc_tn.combinations import COMBINATIONS, Combination
 from thyrofed.systems.nodules.presets import section, staged
@@ -19,7 +19,7 @@ SEGMENTER = "segmenter"
 IN_MASK, DENSENET, MASKED_DENSENET = "in-mask", "densenet", "densenet-masked"
 DENSENETS = (DENSENET, MASKED_DENSENET)
 
-Networks = Annotated[tuple[NetworkName, ...], BeforeValidator(_as_list), Field(max_length=9)]
+Networks = Annotated[tuple[NetworkName, ...], BeforeValidator(as_list), Field(max_length=9)]
 
 
 class SegmenterOptions(Strict):
@@ -121,8 +121,7 @@ def resolve(study: Study) -> Settings:
             "options.comparisons: each would spend a share of the privacy budget on a model that is not "
             "kept. Compare networks in a study without privacy."
         )
-    # More noise calls for shorter steps.
-    reach = min(study.privacy.epsilon / 8, 2) ** 0.7 if study.privacy else 1
+    reach = study.privacy.pace if study.privacy else 1
 
     def stage(given: dict[str, Any], where: str, tunes: bool, **recipes: dict[str, Any]) -> Training:
         frozen, tuned = (recipes.get("private" if private else key, {}) for key in ("frozen", "tuned"))

@@ -12,7 +12,7 @@ from thyrofed.blobs import Blob
 from thyrofed.federation import Weights
 from thyrofed.networks.flat import FlatTensors
 from thyrofed.training.hardware import best_hardware
-from thyrofed.training.loop import seed_of, seeded
+from thyrofed.training.loop import same_bits, seed_of, seeded
 
 Module = TypeVar("Module", bound=nn.Module, covariant=True)
 Layout = dict[str, dict[str, list[int]]]
@@ -30,18 +30,11 @@ class Network(Generic[Module]):
     ) -> None:
         self.name, self.trained = name, f"{name}.trained"
         self._build, self._seed, self._statistics = build, seed_of(seed, name), statistics
-        self._loaded: dict[str, str] = {}  # the digests of the weights that are in the module now
 
     @cached_property
     def start(self) -> Weights:
-        threads = torch.get_num_threads()
-        with seeded(self._seed):
-            # A resumed run must find the same bits, and the order of a sum follows the number of threads.
-            torch.set_num_threads(1)
-            try:
-                return {key: Blob(flat.read()) for key, flat in self._flats_of(self._build(True)).items()}
-            finally:
-                torch.set_num_threads(threads)
+        with same_bits(self._seed):
+            return {key: Blob(flat.read()) for key, flat in self._flats_of(self._build(True)).items()}
 
     @cached_property
     def module(self) -> Module:
@@ -59,14 +52,12 @@ class Network(Generic[Module]):
     def load(self, weights: Weights) -> Module:
         """The module with these weights, in evaluation mode."""
         for key, flat in self.flats.items():
-            if self._loaded.pop(key, None) != weights[key].digest:
-                flat.write(weights[key].array)
-            self._loaded[key] = weights[key].digest
+            flat.load(weights[key])
         return self.module.eval()
 
     def unlock(self) -> None:
         """Before training changes the loaded module. Puts it in training mode, but for fixed statistics."""
-        del self._loaded[self.trained]
+        self.flats[self.trained].release()
         for module in self.module.train().modules():
             if isinstance(module, _NormBase):
                 module.training = self._learns(module)

@@ -1,11 +1,10 @@
 """The picture that `predict` writes: the scan area with what was found. It never leaves the site."""
 
-import io
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from thyrofed.cases import Scan
+from thyrofed.png import as_png
 from thyrofed.systems.nodules.found import Finding
 
 WIDTH_PX = 640
@@ -35,6 +34,4 @@ def captioned(picture: Image.Image, caption: str) -> bytes:
     page = Image.new("RGB", (max(picture.width, WIDTH_PX), picture.height + CAPTION_PX))
     page.paste(picture, ((page.width - picture.width) // 2, 0))
     ImageDraw.Draw(page).text((8, picture.height + 6), caption, (255, 255, 255), ImageFont.load_default(15))
-    png = io.BytesIO()
-    page.save(png, "PNG", compress_level=1)
-    return png.getvalue()
+    return as_png(page)

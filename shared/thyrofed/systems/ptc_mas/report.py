@@ -10,7 +10,7 @@ from thyrofed.evaluation import Candidate, evaluate
 from thyrofed.evaluation.records import ALL
 from thyrofed.federation import Federation, Weights
 from thyrofed.model import Model
-from thyrofed.sections import Cell, Section
+from thyrofed.sections import Cell, Section, worded
 from thyrofed.systems.ptc_mas.precision import SiteDetection, pooled_precision
 
 Judged = Literal["test", "all"]
@@ -54,7 +54,7 @@ def crop_methods(
         found = evaluate(fed, candidates, cohort="internal" if group == "test" else "external", held_out=None)
         for test in (each for each in found.comparisons if each.site == ALL):
             aucs = [each.auc for each in found.evaluations if each.site == ALL]
-            interval = test.difference_ci and "{:.3f} to {:.3f}".format(*test.difference_ci)
+            interval = worded(test.difference_ci)
             p = "< 0.001" if test.p is not None and test.p < 0.001 else test.p
             rows.append((name, *aucs, test.difference, interval, p))
     section = Section(

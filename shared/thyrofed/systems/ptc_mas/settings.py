@@ -6,17 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from thyrofed.errors import InputError
-from thyrofed.settings import Strict, checked
+from thyrofed.settings import Strict, as_list, checked
 from thyrofed.study import Study
 from thyrofed.systems.classifier.settings import DINOV2, NetworkName
 from thyrofed.systems.nodules.presets import section, staged
 from thyrofed.systems.nodules.settings import Training
 
 Method = Literal["I", "II", "III"]
-
-
-def _as_list(given: object) -> object:
-    return [] if given is None else [given] if isinstance(given, str) else given
 
 
 class DetectorOptions(Strict):
@@ -29,7 +25,7 @@ class DetectorOptions(Strict):
 class Options(Strict):
     detector: DetectorOptions = DetectorOptions()
     networks: Annotated[
-        tuple[NetworkName, ...], BeforeValidator(_as_list), Field(min_length=1, max_length=7)
+        tuple[NetworkName, ...], BeforeValidator(as_list), Field(min_length=1, max_length=7)
     ] = (
         DINOV2,
         "convnext_tiny.fb_in22k_ft_in1k",
@@ -39,7 +35,7 @@ class Options(Strict):
     pooling: Literal["nodule", "global"] = "nodule"
     size: int = Field(default=98, ge=32, le=1024)
     crop: Method = "III"
-    compare_crops: Annotated[tuple[Method, ...], BeforeValidator(_as_list)] = ("II",)
+    compare_crops: Annotated[tuple[Method, ...], BeforeValidator(as_list)] = ("II",)
     margin: float = Field(default=0.4, ge=0, le=3)
     scale: Literal["mm", "pixels"] = "mm"
     field_mm: float = Field(default=40, ge=5, le=200)
@@ -101,8 +97,7 @@ def resolve(study: Study) -> tuple[Options, Training, Training]:
 
     training = partial(staged, private=private, fine_tune=paper or not options.pretrained)
     if study.privacy:
-        # More noise calls for shorter steps.
-        reach = min(study.privacy.epsilon / 8, 2) ** 0.7
+        reach = study.privacy.pace
         finder: tuple[dict[str, Any], ...] = ({"head_rate": round(reach, 2), "clip": 1},) * 2
         voters: tuple[dict[str, Any], ...] = ({"head_rate": round(6 * reach, 1)},) * 2
     else:
