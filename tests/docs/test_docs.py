@@ -35,7 +35,10 @@ def check(words, whole):
     while words and hasattr(command, "commands") and not words[0].startswith("-"):
         assert words[0] in command.commands, f"no command '{words[0]}'"
         command, words = command.commands[words[0]], words[1:]
-    known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
+    known = {
+        "--help",
+        *(name for parameter in command.params for name in parameter.opts + parameter.secondary_opts),
+    }
     assert {word.strip("[]()") for word in words if word.lstrip("[(").startswith("--")} <= known
     if whole:
         given = command.make_parser(typer.Context(command)).parse_args(list(words))[0]

@@ -16,4 +16,4 @@ def test_common_subtypes_are_pooled_only_if_most_sites_have_enough_of_them(commo
         ]
         for number, count in enumerate(common)
     }
-    assert _can_hide(PlainFederation(SimpleNamespace(usable=lambda case: True), sites), "test") == hidden
+    assert _can_hide(PlainFederation(SimpleNamespace(usable=bool, annotated=bool), sites), "test") == hidden
