@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from thyrofed.errors import InputError
-from thyrofed.networks.googlenet import GOOGLENET, create_googlenet
+from thyrofed.networks import from_torchvision
 from thyrofed.settings import suggest
 
 WEIGHTS_FOLDER = "THYROFED_WEIGHTS"
@@ -31,8 +31,9 @@ def check_name(name: str) -> None:
 
 def create_backbone(name: str, size: int, *, layers: Sequence[int] | None, pretrained: bool) -> nn.Module:
     """Gives the maps of `layers`, and ends after the last of them; without, the network's pooled output."""
-    if name == GOOGLENET and layers is None:
-        return create_googlenet(pretrained=pretrained, folder=os.environ.get(WEIGHTS_FOLDER))
+    folder = os.environ.get(WEIGHTS_FOLDER)
+    if name == "googlenet" and layers is None:
+        return from_torchvision.create(name, pretrained=pretrained, folder=folder)
     check_name(name)
     config = timm.get_pretrained_cfg(name)
     shape: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
@@ -40,7 +41,7 @@ def create_backbone(name: str, size: int, *, layers: Sequence[int] | None, pretr
     if not pretrained:
         return timm.create_model(name, **shape)
     file_name = f"{name}.safetensors"
-    if folder := os.environ.get(WEIGHTS_FOLDER):
+    if folder:
         return _from_file(name, shape, Path(folder) / file_name)
     try:
         return timm.create_model(name, pretrained=True, **shape)

@@ -1,19 +1,15 @@
 """Networks that turn grey pictures (n, 1, height, width), from 0 to 1, into tokens (n, places, `width`)."""
 
+import os
 from typing import Any
 
 import torch
-import torchvision
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from thyrofed.errors import InputError
-from thyrofed.networks.backbone import create_backbone
-
-_TORCHVISION = {
-    "alexnet": ({}, 256),
-    "googlenet": ({"aux_logits": False, "init_weights": True, "transform_input": True}, 1024),
-}
+from thyrofed.networks import from_torchvision
+from thyrofed.networks.backbone import WEIGHTS_FOLDER, create_backbone
 
 
 class Encoder(nn.Module):
@@ -62,30 +58,19 @@ class LiteralPatches(Encoder):
 
 
 class Cnn(Encoder):
-    """A network's convolutional layers, with a token for each place. timm has no AlexNet or GoogLeNet."""
+    """A network's convolutional layers, with a token for each place."""
 
     def __init__(self, name: str, *, pretrained: bool) -> None:
         super().__init__()
         self.trunk: Any
-        if name not in _TORCHVISION:
+        if name in from_torchvision.WIDTHS:
+            self.trunk = from_torchvision.create(name, pretrained=pretrained, folder=os.environ.get(WEIGHTS_FOLDER))
+            self.width = from_torchvision.WIDTHS[name]
+        else:
             self.trunk = create_backbone(name, 224, layers=(-1,), pretrained=pretrained)
-            self.width, self.config = self.trunk.feature_info.channels()[-1], self.trunk.pretrained_cfg
-            return
-        shape, self.width = _TORCHVISION[name]
-        weights = torchvision.models.get_model_weights(name).IMAGENET1K_V1
-        whole, self.config = torchvision.models.get_model(name, **shape), vars(weights.transforms())
-        if pretrained:
-            try:
-                whole.load_state_dict(weights.get_state_dict(progress=False, check_hash=True), strict=False)
-            except (OSError, RuntimeError) as error:
-                raise InputError(
-                    f"The pretrained weights of {name} cannot be had ({error}). Copy {weights.url} into "
-                    f"{torch.hub.get_dir()}/checkpoints, or take {name} out of options.comparisons."
-                ) from None
-        whole.fc = whole.dropout = nn.Identity()
-        self.trunk = getattr(whole, "features", whole)
+            self.width = self.trunk.feature_info.channels()[-1]
 
     def forward(self, pictures: Tensor) -> Tensor:
-        output = self.trunk(_coloured(pictures, self.config))
+        output = self.trunk(_coloured(pictures, self.trunk.pretrained_cfg))
         maps: Tensor = output[-1] if isinstance(output, list) else output
         return maps.flatten(2).mT if maps.ndim == 4 else maps[:, None]
