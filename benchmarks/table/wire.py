@@ -19,6 +19,7 @@ from thyrofed_server.averaging import Averaging
 from thyrofed_sim.simulation import simulate
 
 SETTINGS = ["compare=[]", "options.network=resnet18.a1_in1k", "options.pooling=global"]
+SEEDS = 3
 
 
 def measure(bench):
@@ -52,11 +53,19 @@ def measure(bench):
     values = load_model(bench.work / "ours")[0].tensors["trained"].array.size
     ours_mb, plain_mb = statistics.median(carried[1:-1]) / 1e6, 2 * 4 * values * len(sites) / 1e6
     bench.report("wire", ours_mb, plain_mb, "float32 both ways", "MB a round")
+
+    def auc(seed, name):
+        with redirect_stdout(StringIO()):
+            simulate(study.model_copy(update={"seed": seed}), sites, bench.work / f"{name}-{seed}")
+        return auc_of(bench.work / f"{name}-{seed}")
+
+    seeds = range(study.seed, study.seed + (1 if bench.quick else SEEDS))
+    ours = [auc_of(bench.work / "ours"), *(auc(seed, "ours") for seed in seeds[1:])]
     with (
         patch.object(revision, "SMALLEST", np.inf),
         patch.object(Scale, "around", lambda *given: around(*given).model_copy(update={"bits": 32})),
-        redirect_stdout(StringIO()),
     ):
-        simulate(study, sites, bench.work / "wide")
-    aucs = auc_of(bench.work / "ours"), auc_of(bench.work / "wide")
-    bench.report("wire", *aucs, "32 bits both ways", "AUC", more_is_better=True)
+        wide = [auc(seed, "wide") for seed in seeds]
+    print("AUC by seed, ours and in 32 bits:", np.round([ours, wide], 3).tolist())
+    unit = f"AUC, mean of {len(seeds)} seeds"
+    bench.report("wire", *map(statistics.fmean, (ours, wide)), "32 bits both ways", unit, more_is_better=True)
