@@ -64,7 +64,9 @@ class Cnn(Encoder):
         super().__init__()
         self.trunk: Any
         if name in from_torchvision.WIDTHS:
-            self.trunk = from_torchvision.create(name, pretrained=pretrained, folder=os.environ.get(WEIGHTS_FOLDER))
+            self.trunk = from_torchvision.create(
+                name, pretrained=pretrained, folder=os.environ.get(WEIGHTS_FOLDER)
+            )
             self.width = from_torchvision.WIDTHS[name]
         else:
             self.trunk = create_backbone(name, 224, layers=(-1,), pretrained=pretrained)
