@@ -26,7 +26,7 @@ ROWS = {
     "round-small": "rounds:small",
     "round-large": "rounds:large",
 }
-ROW_LIMIT_S = 900
+ROW_LIMIT_S = 1800
 
 
 def measure(function, bench):
