@@ -1,5 +1,6 @@
 """Running `thyrofed` as a user does, and what that costs."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -19,6 +20,18 @@ class Cost:
 
     def __str__(self):
         return f"{self.cpu_s:.1f} s of processor, {self.wall_s:.1f} s in all, peak {self.peak_mib:.0f} MiB"
+
+
+def chosen_parts(description, known):
+    """A benchmark's own command line: the folder of data, the folder to write to, and the parts to run."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("parts", nargs="*", help="by default all")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(known):
+        parser.error(f"there is no part '{unknown.pop()}'")
+    return arguments.data, arguments.out, arguments.parts or list(known)
 
 
 def thyrofed(*arguments, quiet=False):

@@ -6,19 +6,17 @@ DATA holds ultrasound/tn5000, tn3k and ddti. Only `gap` prints figures of test p
 the other parts are for choosing, and print validation figures. Each run stays in OUT, and is not repeated.
 """
 
-import argparse
 import time
 from collections import defaultdict
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from io import StringIO
-from pathlib import Path
 from statistics import fmean
 
 import pandas as pd
 import yaml
 
-from benchmarks.command import STUDIES, thyrofed
+from benchmarks.command import STUDIES, chosen_parts, thyrofed
 from thyrofed.lasting import Shelf
 from thyrofed.study import load_study
 from thyrofed_client.cohort import load_cohort
@@ -162,16 +160,10 @@ PARTS = {"pooled": pooled, "strategies": strategies, "fine-tuned": fine_tuned, "
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("parts", nargs="*", help="by default all")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"there is no part '{unknown.pop()}'")
-    bench = Bench(arguments.data, arguments.out)
+    data, out, parts = chosen_parts(__doc__, PARTS)
+    bench = Bench(data, out)
     with Shelf().lent():  # so that the frozen network sees each image once
-        for part in arguments.parts or PARTS:
+        for part in parts:
             PARTS[part](bench)
 
 

@@ -6,11 +6,9 @@ DATA holds ultrasound/tn5000, tn3k and ddti, and tables/uci_heart and tcga_thca.
 OUT/NAME/run, and the same command again resumes.
 """
 
-import argparse
-from pathlib import Path
 from statistics import fmean
 
-from benchmarks.command import STUDIES, thyrofed
+from benchmarks.command import STUDIES, chosen_parts, thyrofed
 from benchmarks.gap import Bench
 from benchmarks.llr_rf import heart_sites, tcga_sites
 from thyrofed_server.report.findings import over_centers
@@ -53,23 +51,17 @@ def show(results):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("studies", nargs="*", help="by default all")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.studies) - set(SITES):
-        parser.error(f"there is no study '{unknown.pop()}'")
-    for name in arguments.studies or SITES:
-        work = arguments.out / name
-        sites = SITES[name](arguments.data.resolve(), work)
+    data, out, parts = chosen_parts(__doc__, SITES)
+    for name in parts:
+        work = out / name
+        sites = SITES[name](data.resolve(), work)
         seconds = thyrofed(
             "simulate", STUDIES / f"{name}-each.yaml", *sites, "--out", work / "run", quiet=True
         ).wall_s
         print(f"\n{name}, in {seconds:.0f} s: {work / 'run' / 'report.html'}")
         show(load_results(work / "run"))
         if name == "ultrasound":
-            on_suspicion(arguments.data.resolve(), work)
+            on_suspicion(data.resolve(), work)
 
 
 if __name__ == "__main__":

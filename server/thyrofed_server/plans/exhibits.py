@@ -12,10 +12,9 @@ from thyrofed.sections import Section
 from thyrofed_server.plans.results import FEDERATED, OverSeeds, PlanResults, Score, Spread, mean_of
 from thyrofed_server.report import wording as say
 from thyrofed_server.report.charts import COLOURS, GREY, Axis, Chart, Line, axis
-from thyrofed_server.report.forests import Forest, Row, of_aucs
+from thyrofed_server.report.forests import Forest, Row, of_aucs, reach
 
 MOST_SHOWN = 12  # of one contest's settings; tables/validation.csv has all
-COHORTS = {"external": "Held out of training", "internal": "Test patients of the training sites"}
 _AXES = ("privacy", "privacy.epsilon", "held_out")  # which the privacy chart shows by itself
 OVER_SEEDS = "range over seeds"
 
@@ -83,8 +82,7 @@ def validation(results: PlanResults, arm: str = FEDERATED) -> Forest | None:
     forest = _forest(
         f"{say.arm_name(arm)}: AUC on validation patients", columns, rows, [""], len(results.seeds)
     )
-    ends = [end for row in rows for end in row.interval or [row.value] if end is not None]
-    return replace(forest, axis=axis("Validation AUC", ends or [0.5, 1], least_step=0.01, most=4))
+    return replace(forest, axis=axis("Validation AUC", reach(rows) or [0.5, 1], least_step=0.01, most=4))
 
 
 def progress(results: PlanResults) -> Chart | None:
@@ -130,7 +128,7 @@ def chosen(results: PlanResults) -> Forest | None:
     for row in figures:
         # Arms stand together under their question. With one arm, the questions do.
         place, arm = place_of(results, row), say.arm_name(row.arm)
-        heading = f"{COHORTS[row.cohort]}: {place}" if compared and place else COHORTS[row.cohort]
+        heading = f"{say.COHORTS[row.cohort]}: {place}" if compared and place else say.COHORTS[row.cohort]
         more = [say.decimal(row.auc.sd if row.auc else None)] * (seeds > 1)
         more += [say.percent(mean_of(spread)) for spread in (row.sensitivity, row.specificity)]
         more += [with_sd(row.federated_gain, signs=True)] * (row.arm != FEDERATED)

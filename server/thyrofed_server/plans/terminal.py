@@ -6,10 +6,10 @@ from rich.console import Console
 
 from thyrofed.terminal import printable
 from thyrofed_server.plans import findings
-from thyrofed_server.plans.exhibits import COHORTS, headlines, place_of, with_sd
+from thyrofed_server.plans.exhibits import headlines, place_of, with_sd
 from thyrofed_server.plans.results import PlanResults, mean_of
 from thyrofed_server.report.terminal import plain_table
-from thyrofed_server.report.wording import SYNTHETIC, arm_name, percent
+from thyrofed_server.report.wording import COHORTS, SYNTHETIC, arm_name, percent
 
 MOST_WARNINGS = 5
 

@@ -51,17 +51,17 @@ class Forest:
         return [*self.columns, f"{self.axis.label} ({self.interval_name})", *self.more]
 
 
-def _reach(rows: Sequence[Row]) -> list[float]:
+def reach(rows: Sequence[Row]) -> list[float]:
     return [end for row in rows for end in row.interval or [row.value] if end is not None]
 
 
 def of_aucs(title: str, columns: Sequence[str], rows: Sequence[Row], more: Sequence[str] = ()) -> Forest:
     """From chance, or the lowest interval, to 1."""
-    return Forest(title, axis("AUC", [0.5, 1, *_reach(rows)]), columns, rows, more=more)
+    return Forest(title, axis("AUC", [0.5, 1, *reach(rows)]), columns, rows, more=more)
 
 
 def of_differences(title: str, columns: Sequence[str], rows: Sequence[Row], more: Sequence[str]) -> Forest:
-    return Forest(title, axis("Difference", [-0.01, 0.01, *_reach(rows)], most=4), columns, rows, 0, more)
+    return Forest(title, axis("Difference", [-0.01, 0.01, *reach(rows)], most=4), columns, rows, 0, more)
 
 
 def summary_rows(summary: Summary | None) -> list[Row]:
@@ -78,10 +78,7 @@ def by_site(
     results: Results, trials: Sequence[Trial], colours: Mapping[str, str], summary: Summary | None
 ) -> Forest:
     rows = []
-    for cohort, heading in (
-        ("external", "Held out of training"),
-        ("internal", "Test patients of the training sites"),
-    ):
+    for cohort, heading in say.COHORTS.items():
         own = [
             Row(
                 (

@@ -110,10 +110,10 @@ def matrix(results: Results) -> Table | None:
     def shade(value: float | None) -> float | None:
         return None if value is None else max(0.0, 2 * value - 1)
 
-    rotating = len({row.held_out for row in results.evaluations}) > 1
+    marked = set() if results.rotating else held_out
     return Table(
         title="AUC by where a model was trained and where it was tested",
-        columns=("Trained at", *(f"{s} (held out)" if s in held_out and not rotating else s for s in sites)),
+        columns=("Trained at", *(f"{s} (held out)" if s in marked else s for s in sites)),
         rows=tuple((say.arm_name(arm), *(text(arm, site) for site in sites)) for arm in arms),
         shades=tuple((None, *(shade(auc(arm, site)) for site in sites)) for arm in arms),
         totals=sum(":" not in arm for arm in arms),

@@ -8,6 +8,7 @@ from thyrofed.sections import Cell
 from thyrofed.stats.normal import Interval
 
 UNDEFINED = "undefined"
+COHORTS = {"external": "Held out of training", "internal": "Test patients of the training sites"}
 SYNTHETIC = "Synthetic data. These figures show that the software works, and say nothing about patients."
 
 

@@ -29,7 +29,7 @@ def graph_of(model: Model) -> Graph:
     )
     return Graph(
         fitted.kind,
-        _Scores(model),
+        _Scores(model, fitted),
         (torch.zeros(2, len(columns), dtype=torch.float64),),
         {"values": values},
         {"probability": Port("(n,), on which the metadata's `tiers` cut the tiers of risk")},
@@ -48,9 +48,8 @@ def _bins(characteristic: Characteristic, values: Tensor) -> Tensor:
 
 
 class _Scores(nn.Module):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, fitted: Fitted) -> None:
         super().__init__()
-        fitted = Fitted.of(model)
         self._encoding, self._is_forest = fitted.encoding, fitted.kind == "forest"
         arrays = {name: blob.array for name, blob in model.tensors.items()}
         if not self._is_forest:
